@@ -1,0 +1,1 @@
+"""The `smallobj` command. Each file is a thin call of one function in `smallobj.workflows`."""

@@ -1,0 +1,1 @@
+"""New training images: plan them from labels alone, render them, and write the copy."""

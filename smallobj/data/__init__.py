@@ -1,0 +1,1 @@
+"""Datasets on disk: labels, splits, pixels and masks."""

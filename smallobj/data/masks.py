@@ -1,0 +1,73 @@
+"""Instance masks: which pixels in a box belong to its object."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from smallobj.boxes import Bools, Rect, as_rect, bounds, iou, region
+from smallobj.data.images import orient
+from smallobj.errors import SmallObjError
+from smallobj.files import shown
+from smallobj.structures import Sample
+
+MIN_AGREEMENT = 0.75
+"""The IoU with a box that an instance's bounds need to count as that box's object."""
+_VOID_INDEX = 255
+_VOID_COLOUR = 0xE0E0C0
+
+
+@dataclass(frozen=True, eq=False)
+class Silhouette:
+    """An object's pixels. The mask fills the window, and touches all four of its sides."""
+
+    window: Rect
+    mask: Bools
+
+
+def _instances(sample: Sample) -> tuple[np.ndarray, Bools]:
+    """An instance number per pixel (0 is background), and VOC's unlabelled outline band."""
+    assert sample.mask_file is not None
+    try:
+        with Image.open(sample.mask_file) as image:
+            coloured = len(image.getbands()) > 1
+            values = np.asarray(image.convert("RGB") if coloured else image).astype(np.int32)
+    except (OSError, ValueError, SyntaxError) as error:
+        raise SmallObjError(f"{shown(sample.mask_file)}: not a readable mask.") from error
+    if coloured:
+        values = values[..., 0] << 16 | values[..., 1] << 8 | values[..., 2]
+    if values.shape != (sample.height, sample.width):
+        values = orient(values, sample.orientation)
+    if values.shape != (sample.height, sample.width):
+        raise SmallObjError(f"{shown(sample.mask_file)}: the mask is not the size of its image.")
+    void = values == (_VOID_COLOUR if coloured else _VOID_INDEX)
+    values[void] = 0
+    return values, void
+
+
+def read_silhouettes(sample: Sample) -> dict[int, Silhouette]:
+    """Silhouettes by object index, for the objects that an instance clearly matches.
+
+    Instances are matched by position, since their numbers need not follow the label file.
+    """
+    if sample.mask_file is None or not len(sample.objects):
+        return {}
+    values, void = _instances(sample)
+    boxes = sample.objects.boxes
+    found: dict[int, tuple[float, Silhouette]] = {}
+    for number in np.unique(values[values != 0]):
+        mask = values == number
+        # The band straddles the outline, so its inner pixels belong to the object.
+        mask |= void & (cv2.dilate(mask.view(np.uint8), np.ones((3, 3), np.uint8)) > 0)
+        agreement = iou(np.array(bounds(mask)), boxes)
+        index = int(agreement.argmax())
+        fit = float(agreement[index])
+        if fit >= MIN_AGREEMENT and fit > found.get(index, (0.0,))[0]:
+            box = as_rect(boxes[index])
+            inside = mask[region(box)]
+            if inside.any():
+                x0, y0, x1, y1 = tight = bounds(inside)
+                window = (box[0] + x0, box[1] + y0, box[0] + x1, box[1] + y1)
+                found[index] = fit, Silhouette(window, inside[region(tight)].copy())
+    return {index: silhouette for index, (_, silhouette) in found.items()}

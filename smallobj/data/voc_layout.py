@@ -1,0 +1,207 @@
+"""Where a VOC dataset keeps its files: which label, photo, mask and list belong together."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from unicodedata import normalize
+
+from smallobj.data.images import SUFFIXES
+from smallobj.errors import SmallObjError, counted, some
+from smallobj.files import RECORD, WORKSPACE, shown
+from smallobj.structures import IdList
+
+_INSTANCES = "segmentationobject"
+_MASK_FOLDERS = {_INSTANCES, "segmentationclass"}
+_ROLE_FOLDERS = _MASK_FOLDERS | {
+    *("annotations", "annotation", "annots", "labels", "xml", "xmls"),
+    *("jpegimages", "pngimages", "images", "image", "imgs", "img", "photos"),
+}
+_SPLIT_FOLDER = re.compile(r"(train|trainval|val|valid|validation|test)", re.IGNORECASE)
+_FLAGGED = re.compile(r"(.*?)\s+(-1|0|1)")
+
+Key = tuple[str, ...]
+"""A file's folders and stem, less the folders that only say what kind of file it is."""
+
+
+@dataclass
+class Entry:
+    """The files of one image."""
+
+    label: Path
+    image: Path | None = None
+    instances: Path | None = None
+    masks: list[Path] = field(default_factory=list)
+
+
+@dataclass
+class Layout:
+    """A dataset's files, before any label has been read."""
+
+    entries: dict[str, Entry] = field(default_factory=dict)
+    splits: dict[str, list[str]] = field(default_factory=dict)
+    lists: list[IdList] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+
+def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Folders with their sorted files, without hidden ones and without smallobj's own output."""
+    for folder, subfolders, files in os.walk(root, followlinks=True):
+        here = Path(folder)
+        subfolders[:] = sorted(
+            name
+            for name in subfolders
+            if not name.startswith((".", "__MACOSX"))
+            and name != WORKSPACE
+            and not (here / name / RECORD).exists()
+            and not here.resolve().is_relative_to((here / name).resolve())
+        )
+        yield here, sorted(name for name in files if not name.startswith("."))
+
+
+def _key(parts: Sequence[str]) -> Key:
+    # macOS decomposes accents in file names, and lists keep them composed.
+    return tuple(normalize("NFC", part) for part in parts if part.lower() not in _ROLE_FOLDERS)
+
+
+@dataclass
+class _Files:
+    labels: dict[Key, list[Path]] = field(default_factory=lambda: defaultdict(list))
+    images: dict[Key, list[Path]] = field(default_factory=lambda: defaultdict(list))
+    masks: dict[Key, list[Path]] = field(default_factory=lambda: defaultdict(list))
+    lists: list[tuple[Key, Path]] = field(default_factory=list)
+
+
+def _sort_files(root: Path) -> _Files:
+    found = _Files()
+    for folder, names in walk(root):
+        parts = folder.relative_to(root).parts
+        lowered = [part.lower() for part in parts]
+        if "imagesets" in lowered:
+            base = _key(parts[: lowered.index("imagesets")])
+            found.lists += [(base, folder / n) for n in names if n.lower().endswith(".txt")]
+            continue
+        prefix = _key(parts)
+        pictures = found.masks if _MASK_FOLDERS.intersection(lowered) else found.images
+        for name in names:
+            stem, _, suffix = name.rpartition(".")
+            key = (*prefix, normalize("NFC", stem))
+            if suffix.lower() == "xml":
+                found.labels[key].append(folder / name)
+            elif f".{suffix.lower()}" in SUFFIXES:
+                pictures[key].append(folder / name)
+    return found
+
+
+def _by_stem(files: Mapping[Key, object]) -> dict[str, list[Key]]:
+    stems = defaultdict(list)
+    for key in files:
+        stems[key[-1].casefold()].append(key)
+    return stems
+
+
+def _pair(files: _Files, layout: Layout) -> dict[Key, str]:
+    """Fill the layout's entries, and return each label's id."""
+    shared = len(os.path.commonprefix([key[:-1] for key in files.labels]))
+    ids = {key: "/".join(key[shared:]) for key in files.labels}
+    label_stems, image_stems = _by_stem(files.labels), _by_stem(files.images)
+    for key, labels in files.labels.items():
+        images = files.images.pop(key, [])
+        if not images and len(label_stems[key[-1].casefold()]) == 1:
+            others = image_stems[key[-1].casefold()]
+            images = [path for other in others for path in files.images.pop(other)]
+        for rivals in (labels, images):
+            if len(rivals) > 1:
+                layout.problems.append(
+                    f"{some(map(shown, rivals))}: these share a name, so it is unclear which "
+                    "goes with which. Keep one, or rename the others."
+                )
+        masks = files.masks.get(key, [])
+        instances = (m for m in masks if _INSTANCES in map(str.lower, m.parts[-len(key) - 1 :]))
+        image = images[0] if images else None
+        layout.entries[ids[key]] = Entry(labels[0], image, next(instances, None), masks)
+    if unlabelled := [shown(path) for paths in files.images.values() for path in paths]:
+        layout.notes.append(
+            f"Left out {counted(len(unlabelled), 'image')} without labels: {some(unlabelled)}."
+        )
+    return ids
+
+
+def read_lines(path: Path) -> list[str]:
+    """A list's lines that are not blank."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise SmallObjError(f"{shown(path)}: the list is not UTF-8 text. Save it as UTF-8.")
+    return [line for line in map(str.strip, normalize("NFC", text).splitlines()) if line]
+
+
+class _Finder:
+    """Finds the image that a line of a list means: an id, a file name or a path."""
+
+    def __init__(self, ids: Mapping[Key, str]) -> None:
+        self._ids, self._stems = ids, _by_stem(ids)
+
+    def __call__(self, base: Key, line: str) -> str | None:
+        if found := self._ids.get((*base, line)):
+            return found
+        flagged = _FLAGGED.fullmatch(line)
+        for text in (line, flagged[1]) if flagged else (line,):
+            *folders, name = text.replace("\\", "/").split("/")
+            stem, _, suffix = name.rpartition(".")
+            has_suffix = f".{suffix.lower()}" in SUFFIXES or suffix.lower() == "xml"
+            for last in (name, stem) if has_suffix else (name,):
+                if found := self._ids.get((*base, *_key(folders), last)):
+                    return found
+                keys = [k for k in self._stems.get(last.casefold(), ()) if k[: len(base)] == base]
+                if len(keys) == 1:
+                    return self._ids[keys[0]]
+        return None
+
+
+def _read_lists(files: _Files, ids: Mapping[Key, str], layout: Layout) -> None:
+    find = _Finder(ids)
+    bases = {base for base, _ in files.lists}
+    voc2007 = next((base for base in bases if base[-1:] == ("VOC2007",)), None)
+    for base, path in files.lists:
+        lines = read_lines(path)
+        found = [find(base, line) for line in lines]
+        members = tuple(dict.fromkeys(filter(None, found)))
+        per_class = "_" in path.stem and all(map(_FLAGGED.fullmatch, lines))
+        split = None
+        if path.parent.name.lower() in ("main", "imagesets") and not per_class:
+            # The years of a devkit train together, but the test is that of 2007 alone.
+            apart = path.stem == "test" and voc2007 not in (None, base)
+            split = "/".join((*base[-1:], path.stem)) if apart else path.stem
+            layout.splits.setdefault(split, []).extend(members)
+            if lost := [line for line, id_ in zip(lines, found, strict=True) if id_ is None]:
+                layout.notes.append(
+                    f"{shown(path)}: left out {counted(len(lost), 'line')} that no single "
+                    f"label file matches: {some(lost)}."
+                )
+        layout.lists.append(IdList(path, members, split))
+
+
+def find_layout(root: Path) -> Layout:
+    """Pair the files under a folder. Splits come from `ImageSets`, or else from folder names."""
+    files, layout = _sort_files(root), Layout()
+    if not files.labels:
+        return layout
+    ids = _pair(files, layout)
+    _read_lists(files, ids, layout)
+    if not any(layout.splits.values()):
+        for key, id_ in ids.items():
+            if name := next(filter(_SPLIT_FOLDER.fullmatch, key[:-1]), None):
+                layout.splits.setdefault(name, []).append(id_)
+    return layout
+
+
+def list_folder(root: Path, label_file: Path) -> Path:
+    """Where lists belong in a dataset that has none: beside `Annotations`, or at the root."""
+    beside = label_file.parent.parent if label_file.parent.name == "Annotations" else root
+    return (beside if beside.is_relative_to(root) else root) / "ImageSets" / "Main"

@@ -1,0 +1,1 @@
+"""The stabilised DCGAN that makes new small objects."""

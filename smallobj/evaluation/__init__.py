@@ -1,0 +1,1 @@
+"""Scores for detections, per class and size."""

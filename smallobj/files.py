@@ -1,0 +1,104 @@
+"""Stored results: versioned records, and folders that appear whole or not at all."""
+
+import hashlib
+import json
+import re
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from smallobj.errors import SmallObjError
+
+WORKSPACE = "smallobj-work"
+RECORD = "smallobj.json"
+"""Every folder that smallobj writes has this file, which says what the folder is."""
+FORMATS = {"workspace": 1, "sizes": 1, "copy": 1, "generator": 1, "run": 1, "demo": 1}
+"""The version of each stored format."""
+
+Record = dict[str, Any]
+
+
+def _partial(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial-{uuid.uuid4().hex[:8]}")
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write a UTF-8 file under a hidden name, then rename it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = _partial(path)
+    partial.write_bytes(text.encode(errors="surrogateescape"))
+    partial.replace(path)
+
+
+def write_record(folder: Path, kind: str, content: Mapping[str, Any]) -> None:
+    """Mark a folder as a stored result of this kind."""
+    record = {"kind": kind, "format": FORMATS[kind], **content}
+    write_text(folder / RECORD, json.dumps(record, indent=1) + "\n")
+
+
+def read_record(folder: Path, kind: str) -> Record | None:
+    """The folder's record, or `None` if it is not a stored result of this kind."""
+    path = folder / RECORD
+    if not path.is_file():
+        return None
+    try:
+        record: Record = json.loads(path.read_bytes())
+        if record["kind"] != kind:
+            return None
+        newer = record["format"] > FORMATS[kind]
+    except (ValueError, KeyError, TypeError) as error:
+        raise SmallObjError(f"{path} is damaged ({error}). Restore or delete it.") from error
+    if newer:
+        raise SmallObjError(f"{path} was written by a newer smallobj. Upgrade to open it.")
+    return record
+
+
+def check_free(folder: Path, kind: str, overwrite: bool) -> None:
+    """Refuse a target that holds anything, unless asked to replace a result of the same kind."""
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return
+    if read_record(folder, kind) is None:
+        raise SmallObjError(f"{folder} already exists, and is left as it is. Choose another --out.")
+    if not overwrite:
+        raise SmallObjError(f"{folder} already exists. Choose another --out, or add --overwrite.")
+
+
+@contextmanager
+def staged(folder: Path, kind: str, overwrite: bool = False) -> Iterator[Path]:
+    """Yield a hidden folder that takes the name `folder` once the block has succeeded."""
+    check_free(folder, kind, overwrite)
+    folder = folder.resolve()
+    partial, replaced = _partial(folder), _partial(folder)
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        check_free(folder, kind, overwrite)
+        if folder.exists():
+            folder.rename(replaced)
+        partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+        shutil.rmtree(replaced, ignore_errors=True)
+
+
+def file_digest(path: Path) -> str:
+    """A short hash of a file's content."""
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:24]
+
+
+def fingerprint(value: object) -> str:
+    """A short hash of plain data, to tell whether inputs and settings are the same."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def safe_name(text: str) -> str:
+    """Users' text as one harmless part of a file name."""
+    return re.sub(r"[^\w-]+", "_", text).strip("_-")[:40] or "unnamed"
+
+
+def shown(path: Path) -> str:
+    """A path as the user would type it: relative, where it lies under the current folder."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

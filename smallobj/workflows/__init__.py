@@ -1,0 +1,1 @@
+"""One public function per command, and the workspace that connects them."""

@@ -1,0 +1,50 @@
+"""Give a detection dataset many more small objects, and measure whether that helps."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from smallobj.data.voc import read_dataset
+    from smallobj.errors import SmallObjError
+    from smallobj.progress import Progress
+    from smallobj.workflows.copies import oversample
+    from smallobj.workflows.evaluation import evaluate
+    from smallobj.workflows.generators import train_dcgan
+    from smallobj.workflows.options import Options
+    from smallobj.workflows.sizes import split_sizes
+    from smallobj.workflows.tour import demo
+
+__all__ = [
+    "Options",
+    "Progress",
+    "SmallObjError",
+    "demo",
+    "evaluate",
+    "oversample",
+    "read_dataset",
+    "split_sizes",
+    "train_dcgan",
+]
+
+# Names are imported on first use, so that `smallobj --help` loads none of them.
+_HOMES = {
+    "Options": "workflows.options",
+    "Progress": "progress",
+    "SmallObjError": "errors",
+    "demo": "workflows.tour",
+    "evaluate": "workflows.evaluation",
+    "oversample": "workflows.copies",
+    "read_dataset": "data.voc",
+    "split_sizes": "workflows.sizes",
+    "train_dcgan": "workflows.generators",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'smallobj' has no attribute {name!r}")
+    return getattr(import_module(f"smallobj.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

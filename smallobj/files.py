@@ -5,7 +5,7 @@ import json
 import re
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from smallobj.errors import SmallObjError
 WORKSPACE = "smallobj-work"
 RECORD = "smallobj.json"
 """Every folder that smallobj writes has this file, which says what the folder is."""
+CONTACT_SHEET = "pastes.png"
 FORMATS = {"workspace": 1, "sizes": 1, "copy": 1, "generator": 1, "run": 1, "demo": 1}
 """The version of each stored format."""
 
@@ -25,12 +26,22 @@ def _partial(path: Path) -> Path:
     return path.with_name(f".{path.name}.partial-{uuid.uuid4().hex[:8]}")
 
 
-def write_text(path: Path, text: str) -> None:
-    """Write a UTF-8 file under a hidden name, then rename it."""
+@contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    """Yield a hidden file name that becomes `path` once the block has succeeded."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = _partial(path)
-    partial.write_bytes(text.encode(errors="surrogateescape"))
-    partial.replace(path)
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write a UTF-8 file, whole or not at all."""
+    with writing(path) as partial:
+        partial.write_bytes(text.encode(errors="surrogateescape"))
 
 
 def write_record(folder: Path, kind: str, content: Mapping[str, Any]) -> None:
@@ -87,6 +98,11 @@ def staged(folder: Path, kind: str, overwrite: bool = False) -> Iterator[Path]:
 def file_digest(path: Path) -> str:
     """A short hash of a file's content."""
     return hashlib.sha256(path.read_bytes()).hexdigest()[:24]
+
+
+def file_stamps(paths: Iterable[Path]) -> list[tuple[str, int, int]]:
+    """Names, sizes and times of change, which show an edit without reading the files."""
+    return [(str(path), (stat := path.stat()).st_size, stat.st_mtime_ns) for path in paths]
 
 
 def fingerprint(value: object) -> str:

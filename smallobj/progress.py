@@ -25,6 +25,11 @@ class Progress:
                 yield item
                 advance()
 
+    def drain(self, items: Iterable[object], title: str, total: int) -> None:
+        """Run through work that has no results, as the steps of one task."""
+        for _ in self.track(items, title, total):
+            pass
+
 
 SILENT = Progress()
 

@@ -93,7 +93,8 @@ class IdList:
     """A file that lists images: a split, or a list for one class or task."""
 
     file: Path
-    ids: tuple[str, ...]
+    lines: Mapping[str, tuple[str, str]]
+    """Each id's line, cut at the end of the image's name."""
     split: str | None
 
 

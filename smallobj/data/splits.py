@@ -14,6 +14,10 @@ _TRAIN_NAMES = ("train", "trainval", "training")
 _EVAL_NAMES = ("val", "valid", "validation", "test")
 
 
+class OverlapError(SmallObjError):
+    """The training and evaluation splits share images."""
+
+
 @dataclass(frozen=True)
 class Split:
     """A named set of samples."""
@@ -53,14 +57,17 @@ def _named(dataset: Dataset, name: str) -> Split:
     return Split(name, tuple(dataset.samples[id_] for id_ in dataset.splits[name]))
 
 
-def _divide(pool: Sequence[Sample], train_name: str) -> Splits:
+def _unused(dataset: Dataset, *names: str) -> str:
+    return next((name for name in names if not dataset.splits.get(name)), f"{names[0]}-smallobj")
+
+
+def _divide(pool: Sequence[Sample], train_name: str, eval_name: str) -> Splits:
     """Hold out a fifth. The choice depends on the ids alone, so all commands and seeds agree."""
     leader = {s.id: group[0].id for group in identical_photos(pool) for s in group}
     leaders = sorted({leader.get(s.id, s.id) for s in pool}, key=stable_hash)
     held = set(leaders[: max(round(EVAL_SHARE * len(leaders)), len(leaders) > 1)])
     train = tuple(s for s in pool if leader.get(s.id, s.id) not in held)
     rest = tuple(s for s in pool if leader.get(s.id, s.id) in held)
-    eval_name = "test" if train_name == "val" else "val"
     return Splits(Split(train_name, train), Split(eval_name, rest), made=True)
 
 
@@ -102,14 +109,13 @@ def choose_splits(dataset: Dataset, train: str | None = None, eval_: str | None 
     train, eval_ = _default_names(dataset, train, eval_)
     if eval_ is None:
         pool = _named(dataset, train).samples if train else tuple(dataset.samples.values())
-        return _divide(pool, train or "train")
+        return _divide(pool, train or _unused(dataset, "train"), _unused(dataset, "val", "test"))
     held = set(dataset.splits[eval_])
     if train is None:
         rest = tuple(sample for id_, sample in dataset.samples.items() if id_ not in held)
-        name = "trainval" if eval_ == "train" else "train"
-        return Splits(Split(name, rest), _named(dataset, eval_), made=True)
+        return Splits(Split(_unused(dataset, "train"), rest), _named(dataset, eval_), made=True)
     if shared := [id_ for id_ in dataset.splits[train] if id_ in held]:
-        raise SmallObjError(
+        raise OverlapError(
             f"The splits {train!r} and {eval_!r} share {counted(len(shared), 'image')} "
             f"({some(shared, 3)}), which would flatter every score. Mend the lists, or choose "
             "others with --train-split and --eval-split."

@@ -10,8 +10,8 @@ from unicodedata import normalize
 
 from smallobj.data.images import SUFFIXES
 from smallobj.errors import SmallObjError, counted, some
-from smallobj.files import RECORD, WORKSPACE, shown
-from smallobj.structures import IdList
+from smallobj.files import CONTACT_SHEET, RECORD, WORKSPACE, shown
+from smallobj.structures import IdList, Sample
 
 _INSTANCES = "segmentationobject"
 _MASK_FOLDERS = {_INSTANCES, "segmentationclass"}
@@ -84,6 +84,8 @@ def _sort_files(root: Path) -> _Files:
             base = _key(parts[: lowered.index("imagesets")])
             found.lists += [(base, folder / n) for n in names if n.lower().endswith(".txt")]
             continue
+        if RECORD in names:
+            names = [name for name in names if name != CONTACT_SHEET]
         prefix = _key(parts)
         pictures = found.masks if _MASK_FOLDERS.intersection(lowered) else found.images
         for name in names:
@@ -130,7 +132,7 @@ def _pair(files: _Files, layout: Layout) -> dict[Key, str]:
     return ids
 
 
-def read_lines(path: Path) -> list[str]:
+def _lines(path: Path) -> list[str]:
     """A list's lines that are not blank."""
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -147,20 +149,22 @@ class _Finder:
     def __init__(self, ids: Mapping[Key, str]) -> None:
         self._ids, self._stems = ids, _by_stem(ids)
 
-    def __call__(self, base: Key, line: str) -> str | None:
+    def __call__(self, base: Key, line: str) -> tuple[str, int] | None:
+        """The id, and where in the line its name ends."""
         if found := self._ids.get((*base, line)):
-            return found
+            return found, len(line)
         flagged = _FLAGGED.fullmatch(line)
         for text in (line, flagged[1]) if flagged else (line,):
             *folders, name = text.replace("\\", "/").split("/")
             stem, _, suffix = name.rpartition(".")
             has_suffix = f".{suffix.lower()}" in SUFFIXES or suffix.lower() == "xml"
             for last in (name, stem) if has_suffix else (name,):
+                end = len(text) - len(name) + len(last)
                 if found := self._ids.get((*base, *_key(folders), last)):
-                    return found
+                    return found, end
                 keys = [k for k in self._stems.get(last.casefold(), ()) if k[: len(base)] == base]
                 if len(keys) == 1:
-                    return self._ids[keys[0]]
+                    return self._ids[keys[0]], end
         return None
 
 
@@ -169,9 +173,13 @@ def _read_lists(files: _Files, ids: Mapping[Key, str], layout: Layout) -> None:
     bases = {base for base, _ in files.lists}
     voc2007 = next((base for base in bases if base[-1:] == ("VOC2007",)), None)
     for base, path in files.lists:
-        lines = read_lines(path)
+        lines = _lines(path)
         found = [find(base, line) for line in lines]
-        members = tuple(dict.fromkeys(filter(None, found)))
+        members = {
+            hit[0]: (line[: hit[1]], line[hit[1] :])
+            for line, hit in zip(lines, found, strict=True)
+            if hit
+        }
         per_class = "_" in path.stem and all(map(_FLAGGED.fullmatch, lines))
         split = None
         if path.parent.name.lower() in ("main", "imagesets") and not per_class:
@@ -179,7 +187,7 @@ def _read_lists(files: _Files, ids: Mapping[Key, str], layout: Layout) -> None:
             apart = path.stem == "test" and voc2007 not in (None, base)
             split = "/".join((*base[-1:], path.stem)) if apart else path.stem
             layout.splits.setdefault(split, []).extend(members)
-            if lost := [line for line, id_ in zip(lines, found, strict=True) if id_ is None]:
+            if lost := [line for line, hit in zip(lines, found, strict=True) if not hit]:
                 layout.notes.append(
                     f"{shown(path)}: left out {counted(len(lost), 'line')} that no single "
                     f"label file matches: {some(lost)}."
@@ -201,7 +209,15 @@ def find_layout(root: Path) -> Layout:
     return layout
 
 
-def list_folder(root: Path, label_file: Path) -> Path:
-    """Where lists belong in a dataset that has none: beside `Annotations`, or at the root."""
-    beside = label_file.parent.parent if label_file.parent.name == "Annotations" else root
-    return (beside if beside.is_relative_to(root) else root) / "ImageSets" / "Main"
+def new_lists(root: Path, split: str, samples: Sequence[Sample]) -> list[IdList]:
+    """Lists for a split that has none: beside each `Annotations` folder, or else at the root."""
+    lines: dict[Path, dict[str, tuple[str, str]]] = defaultdict(dict)
+    for sample in samples:
+        folder = sample.label_file.parent
+        base = folder.parent if folder.name == "Annotations" and folder != root else root
+        name = "/".join((*_key(folder.relative_to(base).parts), sample.label_file.stem))
+        lines[base][sample.id] = name, ""
+    return [
+        IdList(base / "ImageSets" / "Main" / f"{split}.txt", members, split)
+        for base, members in (lines or {root: {}}).items()
+    ]

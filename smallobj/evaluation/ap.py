@@ -73,14 +73,9 @@ def _judge(best: Ints, wanted: Bools, may_be_false: Bools) -> tuple[Bools, Bools
 
 
 def score(
-    detections: Detections,
-    samples: Sequence[Sample],
-    classes: Sequence[str],
-    scoring: Scoring,
-    labels: Sequence[int] | None = None,
+    detections: Detections, samples: Sequence[Sample], classes: Sequence[str], scoring: Scoring
 ) -> Scores:
-    """Score detections on the samples that they index, for all classes or the given labels."""
-    labels = range(len(classes)) if labels is None else labels
+    """Score detections on the samples that they index."""
     detections = detections[np.lexsort((-detections.scores, detections.labels))]
     edges = np.searchsorted(detections.labels, np.arange(len(classes) + 1))
     objects, images = all_objects(samples)
@@ -88,7 +83,7 @@ def score(
     findable = ~objects.difficult | scoring.count_difficult
     among_all = best_objects(detections, objects, images, len(classes))
 
-    scores = Scores({classes[i]: {} for i in labels}, {classes[i]: {} for i in labels})
+    scores = Scores({name: {} for name in classes}, {name: {} for name in classes})
     for bucket, column in enumerate(COLUMNS):
         best, wanted, may_be_false = among_all, findable, np.ones(len(detections), dtype=bool)
         if column != "all":
@@ -101,9 +96,9 @@ def score(
                 best = np.append(np.flatnonzero(inside), -1)[kept]
         right, counts = _judge(best, wanted, may_be_false)
         totals = np.bincount(objects.labels[wanted], minlength=len(classes)).tolist()
-        for label in labels:
+        for label, name in enumerate(classes):
             own = slice(edges[label], edges[label + 1])
             ap = average_precision(right[own][counts[own]], totals[label], scoring.metric)
-            scores.ap[classes[label]][column] = ap
-            scores.objects[classes[label]][column] = totals[label]
+            scores.ap[name][column] = ap
+            scores.objects[name][column] = totals[label]
     return scores

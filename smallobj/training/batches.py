@@ -24,9 +24,9 @@ MIN_VISIBLE = 0.6
 """An object that a crop leaves less of is ignored."""
 
 
-def as_input(pictures: Sequence[Pixels], device: torch.device) -> Tensor:
+def as_input(pictures: Sequence[Pixels] | Pixels, device: torch.device) -> Tensor:
     """8-bit BGR pictures of one size as a channels-last `(n, 3, h, w)` RGB tensor from 0 to 1."""
-    stacked = torch.from_numpy(np.stack(pictures)).to(device, non_blocking=True)
+    stacked = torch.from_numpy(np.array(pictures)).to(device, non_blocking=True)
     return stacked.flip(3).permute(0, 3, 1, 2).float().div_(255)
 
 
@@ -43,6 +43,7 @@ class Batches:
     pyramid: Pyramid
     crop: int
     batch: int
+    flip: bool
     seed: int
 
     def __call__(self, step: int) -> tuple[list[Pixels], list[Target]]:
@@ -73,7 +74,7 @@ class Batches:
         left, top = max(-x, 0), max(-y, 0)
         picture[top : top + seen.shape[0], left : left + seen.shape[1]] = seen
         whole = objects.boxes * factors - (x, y, x, y)
-        if rng.random() < 0.5:
+        if self.flip and rng.random() < 0.5:
             picture = picture[:, ::-1]
             whole[:, 0::2] = self.crop - whole[:, 2::-2]
         cut = boxes.clip(whole, self.crop, self.crop)

@@ -1,0 +1,71 @@
+"""The entry point: it loads only the command that is asked for, and turns errors into one line."""
+
+import signal
+import sys
+from importlib import import_module
+
+import click
+
+from smallobj.errors import SmallObjError, unknown
+
+_COMMANDS = {
+    "split-sizes": "Count objects per class and size, and write one annotation set per size.",
+    "oversample": "Write a copy of the dataset with many more small objects.",
+    "train-dcgan": "Train a generator of small objects for one class.",
+    "evaluate": "Train a detector, and score it per size and class.",
+    "demo": "Run the whole loop on a drawn dataset, with no download.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in _COMMANDS:
+            raise unknown("command", cmd_name, _COMMANDS)
+        command: click.Command = import_module(f"smallobj.cli.{cmd_name.replace('-', '_')}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(_COMMANDS.items())
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="smallobj")
+def smallobj() -> None:
+    """Give a detection dataset many more small objects, and measure whether that helps.
+
+    Results go into ./smallobj-work, which also remembers the dataset between commands.
+    """
+
+
+def run(arguments: list[str]) -> int:
+    """Run a command, and return its exit status."""
+    try:
+        smallobj.main(arguments, "smallobj", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return error.exit_code
+    except click.ClickException as error:
+        status, message = error.exit_code, f"Error: {' '.join(error.format_message().split())}"
+    except SmallObjError as error:
+        status, message = 1, f"Error: {error}"
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        status, message = 1, f"Error: {where}{error.strerror or error}."
+    except (click.Abort, KeyboardInterrupt):
+        status, message = 130, "Interrupted. Finished results are kept, and the rest is removed."
+    else:
+        return 0
+    click.echo(message, err=True)
+    return status
+
+
+def main() -> None:
+    """The `smallobj` program."""
+    # A plain `kill` then cleans up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,39 @@
+"""`smallobj train-dcgan`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from smallobj.cli.options import workflow
+from smallobj.errors import counted
+from smallobj.files import shown
+from smallobj.workflows.generators import STEPS, GeneratorResult, train_dcgan
+
+
+def _show(result: GeneratorResult) -> None:
+    quality = (f"{k} {'unknown' if v is None else f'{v:.2f}'}" for k, v in result.quality.items())
+    click.echo(
+        f"The generator for {result.class_name} learnt from {counted(result.crops, 'crop')} and "
+        f"{counted(result.auxiliary, 'auxiliary image')}, in {counted(result.steps, 'step')}.\n"
+        f"Patches: {', '.join(quality)} (real crops have 1; neither measures realism).\n"
+        f"Generator: {shown(result.generator)}\nLook at its samples: {shown(result.samples)}"
+    )
+
+
+@click.command("train-dcgan")
+@click.option("--class", "class_name", required=True, metavar="NAME", help="The class to generate.")
+@click.option(
+    "--auxiliary",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="A folder of images that each show one such object. May be repeated.",
+)
+@click.option("--steps", default=STEPS, show_default=True, help="Training steps, of 64 crops each.")
+@workflow(_show)
+def command(**arguments: Any) -> GeneratorResult:
+    """Train a DCGAN on one class's crops from the training split of DATASET.
+
+    Strategies 4 and 5 of `oversample` then paste its patches.
+    """
+    return train_dcgan(**arguments)

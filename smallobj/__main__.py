@@ -1,0 +1,5 @@
+"""`python -m smallobj`."""
+
+from smallobj.cli.main import main
+
+main()

@@ -1,0 +1,124 @@
+"""The objects that can be pasted, and the size that each is pasted at."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from smallobj import boxes
+from smallobj.augment.plan import Piece
+from smallobj.boxes import Ints
+from smallobj.data.crops import PatchBank
+from smallobj.data.masks import Silhouette, read_silhouettes
+from smallobj.seeds import stream
+from smallobj.sizes import SMALL_LIMIT, is_small
+from smallobj.structures import Sample, all_objects
+
+PASTES_PER_DONOR = 5
+MIN_DONORS = 8
+"""A class has too few donors below this, or where each would be pasted more often than above."""
+MIN_LONG_SIDE = 12
+MIN_SHORT_SIDE = 3
+"""Nothing is shrunk or generated smaller than these, where no class could be recognised."""
+GENERATED_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Donation:
+    """One object to paste, at its final size."""
+
+    piece: Piece
+    label: int
+    size: tuple[int, int]
+    truncated: bool = False
+
+
+def _slimness(width: float, height: float) -> float:
+    return max(width, height) / min(width, height)
+
+
+class Donors:
+    """The training split's objects, and any generated ones."""
+
+    def __init__(
+        self, samples: Sequence[Sample], banks: Mapping[int, PatchBank], seed: int
+    ) -> None:
+        self._samples, self._banks, self._seed = samples, banks, seed
+        self._objects, self._images = all_objects(samples)
+        self._firsts = np.searchsorted(self._images, np.arange(len(samples)))
+        self._small = is_small(self._objects.boxes)
+        self._sides = self._objects.boxes[:, 2:] - self._objects.boxes[:, :2]
+        longer = self._sides.max(axis=1, initial=0)
+        self._shapely = longer * MIN_SHORT_SIDE <= self._sides.min(axis=1) * SMALL_LIMIT
+        self._small_sides = longer[self._small].round().clip(MIN_LONG_SIDE, SMALL_LIMIT)
+        self._rows: dict[int, list[int]] = defaultdict(list)
+        for row, label in enumerate(self._objects.labels.tolist()):
+            self._rows[label].append(row)
+        self._silhouettes: dict[str, dict[int, Silhouette]] = {}
+        self._pools: dict[int, list[Piece]] = {}
+        self._shapes: dict[int, boxes.Floats] = {}
+
+    def cut_out(self, sample: Sample, index: int) -> Piece | None:
+        """An object alone, or `None` if its rectangle would bring part of a neighbour along."""
+        if sample.id not in self._silhouettes:
+            self._silhouettes[sample.id] = read_silhouettes(sample)
+        if silhouette := self._silhouettes[sample.id].get(index):
+            return Piece(sample, index, silhouette.window, silhouette.mask)
+        window = boxes.as_rect(sample.objects.boxes[index])
+        touched = boxes.intersection(np.array(window), sample.objects.boxes) > 0
+        touched[index] = False
+        return None if touched.any() else Piece(sample, index, window)
+
+    def _pieces(self, rows: Ints) -> Iterator[Piece]:
+        for row, image in zip(rows.tolist(), self._images[rows].tolist(), strict=True):
+            if piece := self.cut_out(self._samples[image], row - int(self._firsts[image])):
+                yield piece
+
+    def prepare(self, label: int, pastes: float) -> bool:
+        """Fill a class's pool for about this many pastes, and say whether it has anything.
+
+        Small objects that are not difficult come first. If they are too few, bigger ones are
+        added for shrinking, whole and masked ones first. Difficult ones are the last resort.
+        """
+        rows = stream(self._seed, "donors", label).permutation(np.array(self._rows[label], int))
+        small, difficult = self._small[rows], self._objects.difficult[rows]
+        pool = list(self._pieces(rows[small & ~difficult]))
+        wanted = max(MIN_DONORS, math.ceil(pastes / PASTES_PER_DONOR))
+        bigger = rows[~small & ~difficult & self._shapely[rows]]
+        unmasked = [self._samples[image].mask_file is None for image in self._images[bigger]]
+        bigger = bigger[np.lexsort((unmasked, self._objects.truncated[bigger]))]
+        pool += islice(self._pieces(bigger), max(wanted - len(pool), 0))
+        last_resort = rows[difficult & (small | self._shapely[rows])]
+        self._pools[label] = pool or list(islice(self._pieces(last_resort), wanted))
+        shapes = self._sides[rows[self._shapely[rows] & ~self._objects.truncated[rows]]]
+        self._shapes[label] = shapes if len(shapes) else np.ones((1, 2))
+        return bool(self._pools[label]) or label in self._banks
+
+    def _small_size(self, width: float, height: float, rng: np.random.Generator) -> tuple[int, int]:
+        """This shape at the size of one of the dataset's own small objects."""
+        side = max(rng.choice(self._small_sides), MIN_SHORT_SIDE * _slimness(width, height))
+        scale = min(side, SMALL_LIMIT) / max(width, height)
+        return max(round(width * scale), 1), max(round(height * scale), 1)
+
+    def donate(self, piece: Piece, rng: np.random.Generator) -> Donation:
+        """A real object at its own size, or shrunk if that is not small."""
+        assert isinstance(piece.source, Sample)
+        objects, size = piece.source.objects, boxes.extent(piece.window)
+        if max(size) > SMALL_LIMIT:
+            size = self._small_size(*size, rng)
+        label, truncated = objects.labels[piece.index], objects.truncated[piece.index]
+        return Donation(piece, int(label), size, bool(truncated))
+
+    def draw(self, label: int, rng: np.random.Generator) -> Donation | None:
+        """A random object of a class that has been prepared."""
+        pool, bank = self._pools[label], self._banks.get(label)
+        if bank and (not pool or rng.random() < GENERATED_SHARE):
+            count, height, width, _ = bank.patches.shape
+            piece = Piece(bank, int(rng.integers(count)), (0, 0, width, height))
+            # The generator learnt from boxes stretched to squares. This undoes the stretch.
+            width, height = rng.choice(self._shapes[label])
+            return Donation(piece, label, self._small_size(width, height, rng))
+        return self.donate(pool[rng.integers(len(pool))], rng) if pool else None

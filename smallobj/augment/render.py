@@ -1,0 +1,74 @@
+"""Turn a plan into pixels. No random choice is made here."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from smallobj.augment.plan import Canvas, Piece, Placement
+from smallobj.boxes import extent, region
+from smallobj.data.crops import PatchBank
+from smallobj.data.images import Pixels, convert, read_pixels, resize
+from smallobj.parallel import ordered_map
+from smallobj.progress import Progress
+from smallobj.structures import Sample
+
+Cut = tuple[Piece, tuple[int, int]]
+"""A piece at a width and height."""
+
+
+class Sprite(NamedTuple):
+    """A piece's pixels at their final size, and their opacity if it has a mask."""
+
+    pixels: Pixels
+    alpha: Pixels | None
+
+
+def _cut_of(placement: Placement) -> Cut:
+    return placement.piece, extent(placement.target)
+
+
+def _sprite(source: Pixels, piece: Piece, size: tuple[int, int]) -> Sprite:
+    pixels = source[region(piece.window)]
+    if piece.mask is None:
+        return Sprite(resize(pixels, *size).copy(), None)
+    # Weighting by the mask keeps the donor's background out of the shrunk outline.
+    weights = piece.mask[..., None].astype(np.float32)
+    alpha = resize(weights, *size)
+    colour = resize(pixels * weights, *size) / np.maximum(alpha, 1e-6)
+    # Shrinking fades thin parts such as wing tips, which would leave the box larger than what
+    # can be seen. So every row and column that the object reaches keeps one opaque pixel.
+    strongest = np.minimum(alpha.max(axis=0, keepdims=True), alpha.max(axis=1, keepdims=True))
+    return Sprite(colour.round().astype(pixels.dtype), alpha / np.maximum(strongest, 1e-6))
+
+
+def cut_sprites(
+    canvases: Iterable[Canvas], workers: int | None, progress: Progress
+) -> dict[Cut, Sprite]:
+    """Cut out every piece that the canvases need, decoding each source once."""
+    wanted: dict[Sample | PatchBank, set[Cut]] = defaultdict(set)
+    for canvas in canvases:
+        for placement in canvas.placements:
+            wanted[placement.piece.source].add(_cut_of(placement))
+
+    def cut(source: Sample | PatchBank) -> dict[Cut, Sprite]:
+        if isinstance(source, PatchBank):
+            return {c: _sprite(source.patches[c[0].index], *c) for c in wanted[source]}
+        photo = read_pixels(source)
+        return {c: _sprite(photo, *c) for c in wanted[source]}
+
+    done = progress.track(ordered_map(cut, wanted, workers), "Cutting out", len(wanted))
+    return {key: sprite for sprites in done for key, sprite in sprites.items()}
+
+
+def render(canvas: Canvas, sprites: Mapping[Cut, Sprite]) -> Pixels:
+    """The new image, with its host's depth and channels. Only the targets' pixels change."""
+    image = read_pixels(canvas.host)
+    for placement in canvas.placements:
+        pixels, alpha = sprites[_cut_of(placement)]
+        pixels = convert(pixels, image.shape[2], image.dtype)
+        # Writing through a mirrored view flips the sprite.
+        target = image[region(placement.target)][:, :: -1 if placement.flip else 1]
+        target[:] = pixels if alpha is None else (alpha * pixels + (1 - alpha) * target).round()
+    return image

@@ -1,0 +1,73 @@
+"""Write a planned copy: the originals, the new images, the lists and the manifest."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from smallobj.augment.plan import Canvas
+from smallobj.augment.render import cut_sprites, render
+from smallobj.data.splits import Splits
+from smallobj.data.voc_write import Mirror, files_of, untouched_splits, write_lists
+from smallobj.files import write_text
+from smallobj.parallel import ordered_map
+from smallobj.progress import Progress
+from smallobj.structures import Dataset, Sample
+
+MANIFEST = "pastes.jsonl"
+_FILES_PER_JOB = 64
+
+
+def copied_files(dataset: Dataset, splits: Splits) -> list[Path]:
+    """The files that go into a copy unchanged, besides lists."""
+    groups = (splits.train.samples, *untouched_splits(dataset, splits).values())
+    samples = dict.fromkeys(sample for group in groups for sample in group)
+    return [file for sample in samples for file in files_of(dataset, sample)]
+
+
+def _manifest(canvas: Canvas, file: str, classes: Sequence[str]) -> Iterator[dict[str, Any]]:
+    for placement in canvas.placements:
+        piece, objects = placement.piece, placement.objects
+        source: dict[str, Any]
+        if isinstance(piece.source, Sample):
+            source = {"image": piece.source.id, "object": piece.index, "box": piece.window}
+        else:
+            source = {"generator": piece.source.name, "patch": piece.index}
+        for box, label in zip(objects.boxes.astype(int).tolist(), objects.labels, strict=True):
+            yield {
+                "image": canvas.id,
+                "file": file,
+                "host": canvas.host.id,
+                "class": classes[label],
+                "box": box,
+                "kind": placement.kind,
+                "masked": piece.mask is not None,
+                "flipped": placement.flip,
+                "source": source,
+            }
+
+
+def write_copy(
+    dataset: Dataset,
+    splits: Splits,
+    canvases: Sequence[Canvas],
+    folder: Path,
+    workers: int | None,
+    progress: Progress,
+) -> list[dict[str, Any]]:
+    """Fill an empty folder, and return the lines of its manifest."""
+    mirror = Mirror(dataset, folder)
+    sprites = cut_sprites(canvases, workers, progress)
+
+    def write(canvas: Canvas) -> list[dict[str, Any]]:
+        file = mirror.write_variant(canvas.host, canvas.tag, render(canvas, sprites), canvas.added)
+        return list(_manifest(canvas, file.relative_to(folder).as_posix(), dataset.classes))
+
+    written = progress.track(ordered_map(write, canvases, workers), "Pasting", len(canvases))
+    pastes = [paste for lines in written for paste in lines]
+    files = copied_files(dataset, splits)
+    jobs = [files[start : start + _FILES_PER_JOB] for start in range(0, len(files), _FILES_PER_JOB)]
+    progress.drain(ordered_map(mirror.copy, jobs, workers), "Copying originals", len(jobs))
+    write_lists(mirror, splits, [(canvas.host.id, canvas.tag) for canvas in canvases])
+    write_text(folder / MANIFEST, "".join(json.dumps(paste) + "\n" for paste in pastes))
+    return pastes

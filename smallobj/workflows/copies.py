@@ -1,0 +1,166 @@
+"""`oversample`: a copy of the dataset with many more small objects."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from smallobj.augment.plan import Plan
+from smallobj.augment.strategies import Pasting, pasted_labels, plan_pastes, small_counts
+from smallobj.augment.write import MANIFEST, copied_files, write_copy
+from smallobj.data.crops import PatchBank
+from smallobj.data.splits import identical_photos
+from smallobj.errors import SmallObjError, counted, some
+from smallobj.files import CONTACT_SHEET, Record, file_stamps, fingerprint, shown, write_record
+from smallobj.report.sheets import paste_sheet
+from smallobj.workflows import generators
+from smallobj.workflows.options import DEFAULTS, Options
+from smallobj.workflows.source import Source, open_source
+from smallobj.workflows.workspace import Stored
+
+
+@dataclass(frozen=True)
+class ClassPastes:
+    """One class's small objects in the training split, and where the pasted ones came from."""
+
+    before: int
+    real: int
+    shrunk: int
+    generated: int
+    after: int
+    """Also counts the hosts' own small objects, which the new images show again."""
+    generator: str | None
+
+
+@dataclass(frozen=True)
+class CopyResult:
+    """A copy's folder, and what went into it."""
+
+    copy: Path
+    strategy: str
+    new_images: int
+    pasted: int
+    skipped: dict[str, int]
+    classes: dict[str, ClassPastes]
+    manifest: Path
+    contact_sheet: Path
+    notes: list[str]
+
+
+def _summary(source: Source, plan: Plan, used: Mapping[int, Stored]) -> Record:
+    dataset = source.dataset
+    kinds = Counter(
+        (label, placement.kind)
+        for canvas in plan.canvases
+        for placement in canvas.placements
+        for label in placement.objects.labels.tolist()
+    )
+    before = small_counts(dataset, source.splits.train.samples)
+    repeated = small_counts(dataset, [canvas.host for canvas in plan.canvases])
+    classes = {}
+    for label in dataset.labels_of(source.options.classes):
+        real, shrunk, generated = (kinds[label, kind] for kind in ("real", "shrunk", "generated"))
+        after = int(before[label] + repeated[label]) + real + shrunk + generated
+        generator = used[label].folder.name if label in used else None
+        row = ClassPastes(int(before[label]), real, shrunk, generated, after, generator)
+        classes[dataset.classes[label]] = asdict(row)
+    return {
+        "new_images": len(plan.canvases),
+        "pasted": kinds.total(),
+        "skipped": dict(plan.skipped),
+        "classes": classes,
+        "notes": plan.notes,
+    }
+
+
+def _result(copy: Stored, pasting: Pasting, notes: list[str]) -> CopyResult:
+    summary = copy.record["summary"]
+    classes = {name: ClassPastes(**row) for name, row in summary["classes"].items()}
+    notes = [*dict.fromkeys(notes), *summary["notes"]]
+    if shrunk := [name for name, row in classes.items() if row.shrunk]:
+        notes.append(f"Shrank bigger objects where usable small ones were too few: {some(shrunk)}.")
+    unpasted = [n for n, row in classes.items() if not row.real + row.shrunk + row.generated]
+    if unpasted and pasting.switches_class:
+        notes.append(
+            f"Pasted no {some(unpasted, 20)}. Classes that are almost never small are left out, "
+            "unless --classes names them."
+        )
+    return CopyResult(
+        copy=copy.folder,
+        strategy=pasting.strategy,
+        new_images=summary["new_images"],
+        pasted=summary["pasted"],
+        skipped=summary["skipped"],
+        classes=classes,
+        manifest=copy.folder / MANIFEST,
+        contact_sheet=copy.folder / CONTACT_SHEET,
+        notes=notes,
+    )
+
+
+def _note_twins(source: Source) -> None:
+    train, held_out = source.splits.train.samples, set(source.splits.eval.samples)
+    groups = identical_photos([*train, *source.splits.eval.samples])
+    twins = [s.id for g in groups if not held_out.issuperset(g) for s in g if s in held_out]
+    if twins:
+        source.notes.append(
+            f"The training split has the same file as {counted(len(twins), 'evaluation image')}: "
+            f"{some(twins)}. smallobj does not score on them, and your own trainer should not."
+        )
+
+
+def oversample(
+    dataset: str | Path | None = None,
+    options: Options = DEFAULTS,
+    *,
+    strategy: int | str = 3,
+    per_object: int = 3,
+    flip: bool = False,
+    min_crops: int = generators.ENOUGH_CROPS,
+    generator_steps: int = generators.STEPS,
+) -> CopyResult:
+    """Write a copy whose training split also has new images, with small objects pasted in.
+
+    Strategies 4 and 5 first train a generator for each pasted class that has none, if it has
+    `min_crops` objects of any size.
+    """
+    classes = tuple(sorted(set(options.classes))) if options.classes else None
+    pasting = Pasting(str(strategy), per_object, flip, classes, options.seed)
+    if min(min_crops, generator_steps) < 1:
+        raise SmallObjError("--min-crops and --generator-steps must be at least 1.")
+    source = open_source(dataset, options)
+    data, splits, workspace = source.dataset, source.splits, source.workspace
+    folder = workspace.target("copy", f"strategy-{pasting.strategy}", options, data.root)
+    labels = pasted_labels(data, splits.train.samples, pasting)
+    _note_twins(source)
+    used = {}
+    if pasting.generates:
+        optional = data.labels_of(classes) if pasting.switches_class else ()
+        used = generators.generators_for(source, labels, optional, min_crops, generator_steps)
+
+    inputs = {
+        "source": workspace.name_of(data.root),
+        "train_split": splits.train.name,
+        "eval_split": splits.eval.name,
+        "settings": asdict(pasting),
+        "generators": {data.classes[label]: g.record["key"] for label, g in used.items()},
+    }
+    files = [*copied_files(data, splits), *(id_list.file for id_list in data.lists)]
+    key = fingerprint([inputs, splits.train.ids, file_stamps(files)])
+    if options.out is None and (stored := workspace.find("copy", key)):
+        options.progress.say(f"Reusing {shown(stored.folder)}: same inputs and settings.")
+        workspace.remember(stored.folder)
+        return _result(stored, pasting, source.notes)
+
+    banks = {label: PatchBank.load(generator.folder) for label, generator in used.items()}
+    plan = plan_pastes(data, splits.train.samples, pasting, banks)
+    summary = _summary(source, plan, used)
+    names = {"train": splits.train.name, "eval": splits.eval.name}
+    listed = {role: name for role, name in names.items() if data.splits.get(name)}
+    record = {"key": key, **inputs, "listed_splits": listed, "originals": source.originals}
+    record["summary"] = summary
+    with workspace.creating("copy", folder, options) as partial:
+        pastes = write_copy(data, splits, plan.canvases, partial, options.workers, options.progress)
+        paste_sheet(partial, pastes).save(partial / CONTACT_SHEET, compress_level=1)
+        write_record(partial, "copy", record)
+    return _result(Stored(folder, record), pasting, source.notes)

@@ -1,0 +1,38 @@
+"""The options that all commands share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from smallobj.errors import SmallObjError
+from smallobj.files import WORKSPACE
+from smallobj.progress import SILENT, Progress
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Each field is the command-line option of the same name, apart from the last two."""
+
+    out: str | Path | None = None
+    """The folder for the result. By default, a new one in the workspace."""
+    overwrite: bool = False
+    """Whether `out` may replace an earlier result of the same kind."""
+    train_split: str | None = None
+    eval_split: str | None = None
+    classes: Sequence[str] | None = None
+    """Work on and score only these."""
+    seed: int = 0
+    workers: int | None = None
+    """Threads for image files. They never change a result."""
+    device: str | None = None
+    workspace: str | Path = WORKSPACE
+    progress: Progress = SILENT
+
+    def __post_init__(self) -> None:
+        if isinstance(self.classes, str):
+            raise SmallObjError(f"classes takes a list of names, such as [{self.classes!r}].")
+        if not 0 <= self.seed < 2**63:
+            raise SmallObjError("--seed must be from 0 to 2**63 - 1.")
+
+
+DEFAULTS = Options()

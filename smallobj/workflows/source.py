@@ -1,0 +1,142 @@
+"""Open the dataset that a command works on, and say what was taken."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from smallobj.data.splits import Split, Splits, choose_splits
+from smallobj.data.voc import read_dataset
+from smallobj.errors import SmallObjError, counted, some
+from smallobj.files import (
+    file_digest,
+    fingerprint,
+    read_record,
+    safe_name,
+    shown,
+    write_text,
+)
+from smallobj.parallel import ordered_map
+from smallobj.structures import Dataset, Sample
+from smallobj.workflows.options import Options
+from smallobj.workflows.workspace import Stored, Workspace
+
+
+@dataclass
+class Source:
+    """A dataset with its splits, and the notes that the command has gathered so far."""
+
+    dataset: Dataset
+    splits: Splits
+    workspace: Workspace
+    options: Options
+    notes: list[str]
+    _digests: dict[Path, str] = field(default_factory=dict)
+
+    @property
+    def copy(self) -> Stored | None:
+        """The dataset as a result, if `oversample` wrote it."""
+        record = read_record(self.dataset.root, "copy")
+        return Stored(self.dataset.root, record) if record else None
+
+    @property
+    def originals(self) -> int:
+        """The number of training images before any were added."""
+        return int(copy.record["originals"]) if (copy := self.copy) else len(self.splits.train.ids)
+
+    def digests(self, files: Iterable[Path]) -> list[str]:
+        """Hashes of the files' content. Each file is read once."""
+        files = list(files)
+        new = [file for file in files if file not in self._digests]
+        self._digests.update(
+            zip(new, ordered_map(file_digest, new, self.options.workers), strict=True)
+        )
+        return [self._digests[file] for file in files]
+
+    def photo_digests(self, samples: Iterable[Sample]) -> list[str]:
+        """Hashes of the photos of those samples that have one."""
+        return self.digests(sample.image_file for sample in samples if sample.image_file)
+
+    def with_photos(self, split: Split) -> Split:
+        """A split without the samples that have no photo, which are noted."""
+        if not split.samples:
+            raise SmallObjError(f"The split {split.name!r} has no images.")
+        kept = tuple(sample for sample in split.samples if sample.image_file)
+        if not kept:
+            raise SmallObjError(
+                f"No photo was found for the labels of {split.name!r}, such as "
+                f"{shown(split.samples[0].label_file)}, and this command needs the pixels."
+            )
+        if lost := [shown(s.label_file) for s in split.samples if not s.image_file]:
+            self.notes.append(
+                f"Left out {counted(len(lost), 'label file')} without a photo: {some(lost)}."
+            )
+        return Split(split.name, kept)
+
+
+@dataclass(frozen=True)
+class Taken:
+    """A dataset as read, and the options with its recorded splits filled in."""
+
+    dataset: Dataset
+    options: Options
+    role: Literal["Dataset", "Recorded dataset", "Newest copy"]
+
+
+def take_dataset(given: str | Path | None, options: Options, newest_copy: bool = False) -> Taken:
+    """Read the given dataset, or else the recorded one or its newest copy."""
+    if given is not None:
+        return Taken(read_dataset(given, options.progress), options, "Dataset")
+    workspace = Workspace(options.workspace)
+    record = workspace.record()
+    if record["dataset"] is None:
+        raise SmallObjError("No dataset has been given in this folder yet. Name one as DATASET.")
+    train = options.train_split or record["train_split"]
+    eval_ = options.eval_split or record["eval_split"]
+    if newest_copy and (copy := workspace.newest_copy(record["dataset"], train, eval_)):
+        return Taken(read_dataset(copy.folder, options.progress), options, "Newest copy")
+    path = workspace.path_of(record["dataset"])
+    if not path.is_dir():
+        raise SmallObjError(f"The recorded dataset {shown(path)} is gone. Name one as DATASET.")
+    dataset = read_dataset(path, options.progress)
+    # A recorded split that the dataset does not list is one that smallobj made, and makes again.
+    train, eval_ = (name if dataset.splits.get(name) else None for name in (train, eval_))
+    train, eval_ = options.train_split or train, options.eval_split or eval_
+    return Taken(dataset, replace(options, train_split=train, eval_split=eval_), "Recorded dataset")
+
+
+def _save_made_splits(workspace: Workspace, dataset: Dataset, splits: Splits) -> Path:
+    name = f"{safe_name(dataset.root.name)}-{fingerprint([splits.train.ids, splits.eval.ids])[:8]}"
+    folder = workspace.folder / "splits" / name
+    for split in (splits.train, splits.eval):
+        write_text(folder / f"{safe_name(split.name)}.txt", "".join(f"{i}\n" for i in split.ids))
+    return folder
+
+
+def settle(taken: Taken) -> Source:
+    """Choose the splits, record them with the dataset, and say what was taken."""
+    dataset, options = taken.dataset, taken.options
+    workspace = Workspace(options.workspace)
+    splits = choose_splits(dataset, options.train_split, options.eval_split)
+    dataset.labels_of(options.classes)
+    if taken.role != "Newest copy":
+        workspace.record_dataset(dataset.root, splits.train.name, splits.eval.name)
+    train, eval_ = (
+        f"{split.name} ({counted(len(split.samples), 'image')})"
+        for split in (splits.train, splits.eval)
+    )
+    options.progress.say(
+        f"{taken.role}: {shown(dataset.root)}, with {train} to train on and {eval_} to score on."
+    )
+    notes = list(dataset.notes)
+    if splits.made:
+        saved = shown(_save_made_splits(workspace, dataset, splits))
+        notes.append(f"No pair of splits is listed, so smallobj made {train} and {eval_}: {saved}.")
+    return Source(dataset, splits, workspace, options, notes)
+
+
+def open_source(given: str | Path | None, options: Options, newest_copy: bool = False) -> Source:
+    """Open a dataset for training, so with only the training samples that have photos."""
+    source = settle(take_dataset(given, options, newest_copy))
+    source.splits = replace(source.splits, train=source.with_photos(source.splits.train))
+    return source

@@ -1,0 +1,108 @@
+"""The folder that remembers the dataset and holds the results, so that commands can follow on."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from smallobj.errors import SmallObjError
+from smallobj.files import (
+    Record,
+    check_free,
+    read_record,
+    safe_name,
+    shown,
+    staged,
+    write_record,
+)
+from smallobj.workflows.options import Options
+
+_SHELVES = {
+    "sizes": "sizes",
+    "copy": "copies",
+    "generator": "generators",
+    "run": "runs",
+    "demo": "demos",
+}
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A finished result."""
+
+    folder: Path
+    record: Record
+
+
+class Workspace:
+    """Its record has the dataset, that dataset's splits, and the results from oldest to newest."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder).resolve()
+
+    def record(self) -> Record:
+        return read_record(self.folder, "workspace") or {"dataset": None, "results": []}
+
+    def _update(self, **changes: object) -> None:
+        write_record(self.folder, "workspace", {**self.record(), **changes})
+
+    def record_dataset(self, root: Path, train_split: str | None, eval_split: str | None) -> None:
+        """Make this the dataset that commands take when they are given none."""
+        self._update(dataset=self.name_of(root), train_split=train_split, eval_split=eval_split)
+
+    def name_of(self, path: Path) -> str:
+        """A path as it is stored: relative where it would move along with the workspace."""
+        home = self.folder.parent
+        return (path.relative_to(home) if path.is_relative_to(home) else path).as_posix()
+
+    def path_of(self, name: str) -> Path:
+        return self.folder.parent / name
+
+    def results(self, kind: str) -> list[Stored]:
+        """The results of a kind that still exist, newest first."""
+        folders = map(self.path_of, reversed(self.record()["results"]))
+        return [Stored(f, record) for f in folders if (record := read_record(f, kind))]
+
+    def newest_copy(self, source: str, train_split: str, eval_split: str) -> Stored | None:
+        """The newest copy of a dataset that was made with these splits."""
+        wanted = {"source": source, "train_split": train_split, "eval_split": eval_split}
+        return next((c for c in self.results("copy") if wanted.items() <= c.record.items()), None)
+
+    def is_newer(self, one: Path, other: Path) -> bool:
+        """Whether both are results of this workspace, and the first is the later."""
+        order = {self.path_of(name): n for n, name in enumerate(self.record()["results"])}
+        return one in order and other in order and order[one] > order[other]
+
+    def remember(self, folder: Path) -> None:
+        """Make a result the newest."""
+        name = self.name_of(folder)
+        self._update(results=[*(old for old in self.record()["results"] if old != name), name])
+
+    def find(self, kind: str, key: str) -> Stored | None:
+        """The newest result that was made from the same inputs and settings."""
+        return next((s for s in self.results(kind) if s.record["key"] == key), None)
+
+    def target(self, kind: str, name: str, options: Options, source: Path | None) -> Path:
+        """The folder for a new result, once it is sure that writing there harms nothing."""
+        if options.out is None:
+            shelf = self.folder / _SHELVES[kind]
+            numbers = [int(m[0]) for p in shelf.glob("*") if (m := re.match(r"\d+", p.name))]
+            return shelf / f"{max(numbers, default=0) + 1:03d}-{safe_name(name)}"
+        out = Path(options.out).resolve()
+        if source and source.is_relative_to(out):
+            raise SmallObjError(f"--out {shown(out)} holds the dataset, which is never changed.")
+        own = out.is_relative_to(self.folder) and not (source and self.folder in source.parents)
+        if source and out.is_relative_to(source) and not own:
+            raise SmallObjError(f"--out {shown(out)} lies in the dataset, which is never changed.")
+        if self.folder.is_relative_to(out):
+            raise SmallObjError(f"--out {shown(out)} holds the workspace. Choose a new folder.")
+        check_free(out, kind, options.overwrite)
+        return out
+
+    @contextmanager
+    def creating(self, kind: str, folder: Path, options: Options) -> Iterator[Path]:
+        """Yield a folder to fill. It is remembered, and appears as `folder`, only when whole."""
+        with staged(folder, kind, options.overwrite and options.out is not None) as partial:
+            yield partial
+        self.remember(folder)

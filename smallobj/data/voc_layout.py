@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from unicodedata import normalize
 
@@ -107,7 +108,8 @@ def _by_stem(files: Mapping[Key, object]) -> dict[str, list[Key]]:
 
 def _pair(files: _Files, layout: Layout) -> dict[Key, str]:
     """Fill the layout's entries, and return each label's id."""
-    shared = len(os.path.commonprefix([key[:-1] for key in files.labels]))
+    levels = zip(*(key[:-1] for key in files.labels), strict=False)
+    shared = len(list(takewhile(lambda folders: len(set(folders)) == 1, levels)))
     ids = {key: "/".join(key[shared:]) for key in files.labels}
     label_stems, image_stems = _by_stem(files.labels), _by_stem(files.images)
     for key, labels in files.labels.items():

@@ -21,7 +21,7 @@ _FLAGS = {"1": True, "true": True, "yes": True, "1.0": True} | dict.fromkeys(
 _PARSER = etree.XMLParser(
     resolve_entities=False, remove_blank_text=True, remove_comments=True, remove_pis=True
 )
-_UNDECLARED_PADDING = re.compile(rb"^(\xef\xbb\xbf)?\s+(?=<)")
+_LEADING_SPACE = re.compile(rb"^(\xef\xbb\xbf)?\s+(?=<)")
 
 
 @dataclass(slots=True)
@@ -37,9 +37,14 @@ class Annotation:
 
 def _parse(path: Path) -> Element:
     try:
-        return etree.fromstring(_UNDECLARED_PADDING.sub(b"", path.read_bytes()), _PARSER)
+        root = etree.fromstring(_LEADING_SPACE.sub(b"", path.read_bytes()), _PARSER)
     except etree.XMLSyntaxError as error:
         raise SmallObjError(f"{shown(path)}: not valid XML ({error.msg}).") from error
+    if root.tag.startswith("{"):
+        for element in root.iter(etree.Element):
+            element.tag = etree.QName(element).localname
+        etree.cleanup_namespaces(root)
+    return root
 
 
 def _texts(element: Element) -> dict[str, str]:

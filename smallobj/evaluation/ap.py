@@ -57,7 +57,8 @@ def average_precision(right: Bools, wanted: int, metric: str) -> float | None:
     found = np.arange(1, len(ranks) + 1)
     envelope = np.maximum.accumulate((found / ranks)[::-1])[::-1]
     if metric == "voc07":
-        reached = np.searchsorted(found * 10, np.arange(11) * wanted)
+        # Published figures use these floats, of which some lie just above their tenth.
+        reached = np.searchsorted(found / wanted, np.arange(0, 1.1, 0.1))
         return float(np.append(envelope, 0.0)[reached].mean())
     return float(envelope.sum() / wanted)
 

@@ -122,17 +122,11 @@ def generators_for(
 ) -> dict[int, Stored]:
     """Generators by label: those that exist, and new ones for the `labels` with enough crops."""
     classes, options = source.dataset.classes, replace(source.options, out=None)
+    earlier_notes = len(source.notes)
     found = {label: g for label in sorted({*labels, *optional}) if (g := _usable(source, label))}
     objects, _ = all_objects(source.splits.train.samples)
     crops = np.bincount(objects.labels, minlength=len(classes))
     missing = [label for label in labels if label not in found and crops[label] >= enough]
-    if not found and not missing:
-        most = max(labels, key=lambda label: crops[label])
-        raise SmallObjError(
-            f"No class has a generator, or the {enough:,} crops to train one unasked: the most is "
-            f"{crops[most]:,}, for {classes[most]}. Train one with more images, by `smallobj "
-            f"train-dcgan --class {classes[most]} --auxiliary FOLDER`, or use --strategy 3."
-        )
     if missing:
         options.progress.say(
             f"No generator yet for {some((classes[label] for label in missing), 20)}. Training "
@@ -145,9 +139,15 @@ def generators_for(
         else:
             found[label] = generator
     if not found:
+        most = max(labels, key=lambda label: crops[label])
+        few = (
+            f"No class has the {enough:,} crops to train one unasked: the most is {crops[most]:,}."
+        )
+        causes = " ".join(source.notes[earlier_notes:] + ([] if missing else [few]))
         raise SmallObjError(
-            "Every generator collapsed, so that its patches hardly vary. Train one for longer or "
-            "with more images, by `smallobj train-dcgan --auxiliary FOLDER`, or use --strategy 3."
+            f"There is no generator to use. {causes} Train one with more images, by `smallobj "
+            f"train-dcgan --auxiliary FOLDER --class {shlex.quote(classes[most])}`, "
+            "or use --strategy 3."
         )
     return found
 

@@ -1,0 +1,141 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from builders import make_voc
+from smallobj import demo
+from smallobj.cli import terminal
+
+PROGRAM = [sys.executable, "-m", "smallobj"]
+
+
+def test_the_four_commands_follow_on_and_print_json(voc, smallobj_cli, monkeypatch):
+    monkeypatch.setattr("smallobj.workflows.generators.MIN_DIVERSITY", 0)
+    sizes = smallobj_cli("split-sizes", "voc/", "--json").json
+    small = sizes["splits"]["train"]["small"]
+    assert small["objects"] == sum(small["classes"].values()) > small["difficult"] > 0
+    copy = smallobj_cli(
+        "oversample", "--strategy", 5, "--min-crops", 1, "--generator-steps", 1, "--json"
+    )
+    assert copy.json["pasted"] >= 9 * small["objects"] and isinstance(copy.json["skipped"], dict)
+    assert "Recorded dataset: voc" in copy.err and "No generator yet" in copy.err
+    generator = smallobj_cli("train-dcgan", "--class", "bird", "--steps", 2, "--json").json
+    assert set(generator["quality"]) == {"diversity", "novelty"}
+    scores = smallobj_cli(
+        "evaluate", "--detector", "cpssd", "--recipe", "scratch", "--steps", 2, "--json"
+    )
+    assert "Newest copy" in scores.err and "No finished run matches" in scores.err
+    assert list(scores.json["map"]) == ["small", "medium", "big", "all"]
+    assert scores.json["ap"]["bird"]["big"] is None
+    assert all("notes" in document for document in (sizes, copy.json, generator, scores.json))
+
+
+def test_tables_show_names_as_they_are(tmp_path, smallobj_cli):
+    name = "[bold]缺口/../x"
+    scene = [(name, (0, 0, 9, 9), True), (name, (20, 0, 29, 9)), (name, (40, 0, 90, 9))]
+    make_voc(tmp_path / "d", dict.fromkeys("ab", scene), {"train": "a", "val": "b"})
+
+    def row(*arguments):
+        lines = smallobj_cli(*arguments).out.splitlines()
+        return next(line for line in lines if line.startswith(name)).split()[1:]
+
+    assert row("split-sizes", "d") == ["2", "50%", "1", "0%", "0", "-", "3", "33%"]
+    assert row("oversample", "--strategy", 1)[:5] == ["2", "6", "0", "0", "10"]
+    assert row("evaluate", "--recipe", "scratch", "--steps", 1)[1::2] == [
+        "(1)",
+        "(1)",
+        "(0)",
+        "(2)",
+    ]
+    assert name in smallobj_cli("train-dcgan", "--class", name, "--steps", 1).out
+    assert [path.name for path in Path("smallobj-work/generators").iterdir()] == ["001-bold_缺口_x"]
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("split-sizes vco", "Did you mean voc?"),
+        ("split-sizes vco/Annotations", f"Did you mean {Path('voc/Annotations')}?"),
+        ("split-sizes voc/Annotations/im00.xml", "is a file"),
+        ("split-sizes voc/JPEGImages", "no Pascal VOC labels"),
+        ("split-sizes voc --train-split trian", "'train'"),
+        ("split-sizes voc --classes ,", "at least one class"),
+        ("split-size voc", "'split-sizes'"),
+        ("oversample", "No dataset"),
+        ("oversample voc --classes bird,Drone", "'drone'"),
+        ("oversample voc --strategy 6", "--strategy"),
+        ("oversample voc --per-object 0", "--per-object"),
+        ("oversample voc --seed -1", "--seed"),
+        ("oversample voc --train-split trainval --eval-split val", "share 5 images"),
+        ("train-dcgan voc", "--class"),
+        ("train-dcgan voc --class brid", "'bird'"),
+        ("train-dcgan voc --class zebra", "bird, drone, kite"),
+        ("train-dcgan voc --class bird --auxiliary nowhere", "nowhere"),
+        ("evaluate voc --detector cpsd", "'cpssd'"),
+        ("evaluate voc --device cuda:99", "cuda:99"),
+        ("evaluate voc --device gpu", "gpu"),
+        ("evaluate voc --steps 0", "--steps"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_a_failing_status(voc, smallobj_cli, command, words):
+    result = smallobj_cli(*command.split(), "--json")
+    lines = [line for line in result.err.splitlines() if not line.startswith("Dataset: ")]
+    assert result.status != 0 and result.out == ""
+    assert len(lines) == 1 and lines[0].startswith("Error: ") and words in lines[0]
+
+
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_long_work_shows_progress_and_time_left(voc, smallobj_cli, monkeypatch, is_terminal):
+    monkeypatch.setattr(terminal, "_FIRST_LINE_SECONDS", -1)
+    monkeypatch.setattr(terminal, "_QUIET_SECONDS", -1)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    result = smallobj_cli("oversample", voc, "--json")
+    assert "Pasting" in result.err and "left" in result.err and result.json["pasted"]
+
+
+def test_the_data_commands_import_no_torch(voc):
+    code = (
+        "import sys; from smallobj.cli.main import run;"
+        "assert run(['split-sizes', 'voc']) == run(['oversample']) == run(['evaluate', '-h']) == 0;"
+        "assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such signals")
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL"])
+def test_a_killed_command_leaves_nothing_that_looks_finished(voc, name):
+    shelf = Path("smallobj-work/generators")
+    command = [*PROGRAM, "train-dcgan", "voc", "--class", "bird", "--steps", "100000"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and not list(shelf.glob("*/crops.png")):
+            time.sleep(0.05)
+        process.send_signal(getattr(signal, name))
+        errors = process.stderr.read()
+    assert (
+        process.returncode != 0 and "Training a generator" in errors and "Traceback" not in errors
+    )
+    left = [path.name for path in shelf.iterdir()]
+    assert left == [] if name == "SIGTERM" else all(".partial-" in folder for folder in left)
+
+
+def test_the_demo_measures_both_arms_and_keeps_the_recorded_dataset(voc, smallobj_cli, monkeypatch):
+    monkeypatch.setattr("smallobj.workflows.generators.MIN_DIVERSITY", 0)
+    monkeypatch.setattr(demo, "__kwdefaults__", {"steps": 60, "generator_steps": 2})
+    smallobj_cli("split-sizes", "voc")
+    result = smallobj_cli("demo", "--out", "tour")
+    before, after = (
+        line.split() for line in result.out.splitlines() if line.startswith(("before", "after"))
+    )
+    assert (
+        int(after[1]) >= 10 * int(before[1]) and float(before[-1]) > 5 and before[2:] != after[2:]
+    )
+    assert result.out.endswith(f"synthetic data: {before[2]} before, {after[2]} after.\n")
+    assert len(list(Path("tour/smallobj-work/runs").iterdir())) == 2
+    assert "Recorded dataset: voc," in smallobj_cli("oversample").err

@@ -1,0 +1,40 @@
+import json
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from builders import random_voc
+from smallobj.cli.main import run
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def voc(tmp_path):
+    return random_voc(tmp_path / "voc")
+
+
+@pytest.fixture
+def shared():
+    if not (SHARED / "data").is_dir():
+        pytest.skip("the real datasets are not beside the project")
+    return SHARED
+
+
+@pytest.fixture
+def smallobj_cli(capsys):
+    """Run a command line in this process."""
+
+    def call(*arguments):
+        status = run([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        document = json.loads(out) if "--json" in arguments and not status else None
+        return SimpleNamespace(status=status, out=out, err=err, json=document)
+
+    return call

@@ -1,0 +1,105 @@
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from builders import COLOURS, listed, manifest, picture, put, read_objects, read_rgb, xml_text
+from smallobj import Options, SmallObjError, oversample, train_dcgan
+from smallobj.workflows import generators
+
+
+@pytest.fixture
+def any_patches_will_do(monkeypatch):
+    """Lets a generator of two steps through the check for collapse."""
+    monkeypatch.setattr(generators, "MIN_DIVERSITY", 0)
+
+
+def count(voc, name, split="train"):
+    files = (voc / f"Annotations/{id_}.xml" for id_ in listed(voc, split))
+    return sum(found == name for file in files for found, *_ in read_objects(file))
+
+
+def test_it_learns_from_the_training_split_and_auxiliary_folders(voc):
+    for n in range(3):
+        put(Path(f"extra/more/{n}.png"), picture([], (40, 25), n))
+    shutil.copy(voc / "JPEGImages/im19.png", "extra/leak.png")
+    result = train_dcgan(voc, class_name="bird", auxiliary=["extra"], steps=3)
+    assert (result.crops, result.auxiliary) == (count(voc, "bird"), 3)
+    assert "leak.png" in result.notes[0] and "--auxiliary" in result.notes[1]
+    assert np.load(result.generator / "patches.npy").shape == (1024, 32, 32, 3)
+    assert len(list((result.generator / "samples").glob("*.png"))) == 3
+    assert (result.generator / "checkpoint.safetensors").is_file()
+    assert train_dcgan(voc, class_name="bird", auxiliary=["extra"], steps=3) == result
+
+
+def test_a_folder_of_labelled_scenes_is_not_auxiliary_data(voc):
+    with pytest.raises(SmallObjError, match="scenes"):
+        train_dcgan(voc, class_name="bird", auxiliary=[voc], steps=1)
+
+
+@pytest.mark.parametrize("strategy", [4, 5])
+def test_without_enough_crops_the_error_points_to_auxiliary_data(voc, strategy):
+    with pytest.raises(SmallObjError, match=r"train-dcgan .*--auxiliary"):
+        oversample(voc, strategy=strategy)
+
+
+@pytest.mark.usefixtures("any_patches_will_do")
+@pytest.mark.parametrize("strategy", [4, 5])
+def test_a_generators_patches_are_pasted_under_its_class(voc, strategy):
+    folder = train_dcgan(voc, class_name="drone", steps=1).generator
+    np.save(folder / "patches.npy", np.full((4, 32, 32, 3), (200, 10, 90), np.uint8))
+    result = oversample(strategy=strategy)
+    used = {name: row.generator for name, row in result.classes.items()}
+    assert used == {"bird": None, "drone": folder.name, "kite": None}
+    assert result.classes["drone"].generated > 0 < result.classes["drone"].real
+    for paste in manifest(result.copy):
+        x0, y0, x1, y1 = paste["box"]
+        generated = paste["kind"] == "generated"
+        colour = (200, 10, 90) if generated else COLOURS[paste["class"]]
+        assert (read_rgb(result.copy / paste["file"])[y0:y1, x0:x1] == colour).all()
+        assert paste["class"] == "drone" or not generated
+
+
+@pytest.mark.usefixtures("any_patches_will_do")
+def test_only_classes_with_enough_crops_get_a_generator_unasked(voc):
+    crops = {name: count(voc, name) for name in COLOURS}
+    result = oversample(voc, strategy=5, min_crops=max(crops.values()), generator_steps=1)
+    trained = {name for name, row in result.classes.items() if row.generator}
+    assert trained == {n for n in crops if crops[n] == max(crops.values())} != set(crops)
+
+
+@pytest.mark.usefixtures("any_patches_will_do")
+@pytest.mark.parametrize("change", ["splits", "labels", "auxiliary"])
+def test_a_generator_that_saw_anything_else_is_not_used(voc, change):
+    extra = put(Path("extra/a.png"), picture([], (160, 120)))
+    train_dcgan(voc, class_name="bird", auxiliary=["extra"], steps=1)
+    options = Options(train_split="val", eval_split="train") if change == "splits" else Options()
+    if change == "labels":
+        for id_ in listed(voc, "train"):
+            put(voc / f"Annotations/{id_}.xml", xml_text([("bird", (1, 1, 9, 9))], (160, 120)))
+    if change == "auxiliary":
+        shutil.copy(extra, voc / "JPEGImages/im19.png")
+    with pytest.raises(SmallObjError, match="not in this training split"):
+        oversample(voc, options, strategy=5)
+
+
+def test_a_collapsed_generator_labels_nothing(voc, monkeypatch):
+    monkeypatch.setattr(generators, "MIN_DIVERSITY", np.inf)
+    assert "will not use" in train_dcgan(voc, class_name="bird", steps=1).notes[-1]
+    with pytest.raises(SmallObjError, match="hardly vary"):
+        oversample(strategy=5)
+
+
+@pytest.mark.usefixtures("any_patches_will_do")
+def test_a_newer_generator_brings_a_command_that_works(voc, smallobj_cli):
+    old = oversample(voc, Options(classes=["bird", "kite"], seed=3), strategy=2, per_object=2)
+    trained = train_dcgan(class_name="bird", steps=1)
+    scored = smallobj_cli("evaluate", "--recipe", "scratch", "--steps", "1", "--json")
+    assert trained.notes[-1] in scored.json["notes"]
+    command = trained.notes[-1].split("run: smallobj ")[1]
+    assert command == "oversample --strategy 4 --per-object 2 --classes bird,kite --seed 3"
+    new = smallobj_cli(*shlex.split(command), "--json").json
+    assert new["copy"] != str(old.copy) and new["classes"]["bird"]["generated"] > 0
+    assert "newer" not in " ".join(train_dcgan(class_name="bird", steps=1).notes)

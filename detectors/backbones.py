@@ -1,6 +1,7 @@
 """Backbones. Each takes RGB from 0 to 1, and gives feature maps at strides 8, 16 and 32."""
 
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -62,6 +63,13 @@ class _FixedNormConv(nn.Module):
         return functional.conv2d(x, self.weight * self.scale, self.bias, self.stride, self.padding)
 
 
+class _StemPool(nn.Module):
+    """ResNet's max pooling. On a processor it is quicker in float32, even with both casts."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.max_pool2d(x.float() if x.is_cpu else x, 3, 2, 1).to(x.dtype)
+
+
 def _fix_norms(network: nn.Module) -> None:
     for parent in list(network.modules()):
         for (first, conv), (second, norm) in pairwise(list(parent.named_children())):
@@ -81,13 +89,16 @@ class ResNetBackbone(nn.Module):
 
         super().__init__()
         try:
-            body = timm.create_model(name, pretrained, features_only=True, out_indices=(2, 3, 4))
+            body: Any = timm.create_model(
+                name, pretrained, features_only=True, out_indices=(2, 3, 4)
+            )
         except (OSError, RuntimeError) as error:
             raise SmallObjError(
                 f"Cannot get the pretrained weights timm/{name} from huggingface.co "
                 f"({type(error).__name__}). Connect once to cache them, or use --recipe scratch."
             ) from error
         _fix_norms(body)
+        body.add_module("maxpool", _StemPool())
         for frozen in ("conv1", "layer1"):
             body.get_submodule(frozen).requires_grad_(False)
         self.body, self.channels = body, body.feature_info.channels()

@@ -64,7 +64,9 @@ class CpssdFeatures(nn.Module):
     ) -> None:
         super().__init__()
         self.backbone = backbone
-        low, reduced = channels[0], width // 3
+        # With inputs that are not a multiple of 16, oneDNN's dilated bfloat16 convolution gives
+        # gradients that are not finite.
+        low, reduced = channels[0], max(width // 48, 1) * 16
         self.laterals = nn.ModuleList(
             conv_block(inputs, width, kernel=1)
             for inputs in (4 * reduced if context else low, *channels[1:])

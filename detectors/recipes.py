@@ -53,7 +53,7 @@ class Recipe:
 RECIPES = {
     recipe.name: recipe
     for recipe in (
-        Recipe("quick", "resnet18.a1_in1k", 96, 256, 16, learning_rate=2e-3, backbone_rate=1e-4),
+        Recipe("quick", "resnet18.a1_in1k", 96, 256, 16, learning_rate=2e-3, backbone_rate=3e-4),
         Recipe("scratch", None, 48, 128, 16, learning_rate=6e-3, backbone_rate=6e-3),
     )
 }

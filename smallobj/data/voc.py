@@ -108,7 +108,8 @@ def read_dataset(root: str | Path, progress: Progress = SILENT) -> Dataset:
     for id_, entry in progress.track(layout.entries.items(), "Reading", len(layout.entries)):
         try:
             if annotation := read_annotation(entry.label):
-                reads[id_] = _Read(entry, annotation, entry.image and read_header(entry.image))
+                header = read_header(entry.image) if entry.image else None
+                reads[id_] = _Read(entry, annotation, header)
             else:
                 repairs["Passed over XML that is not a VOC <annotation>"].append(shown(entry.label))
         except SmallObjError as error:

@@ -1,10 +1,24 @@
 """The paper's generator and discriminator, for 3 x 32 x 32 images from -1 to 1."""
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 LATENT = 100
-WIDTH = 64
+WIDTH = 32
+"""The paper gives no width. In two minutes, 32 makes more recognisable patches than 16 or 64."""
 DROPOUT = 0.25
+
+
+class _ByteDropout(nn.Dropout):
+    """Dropout that draws one random byte per value, which is far quicker on a processor."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or not x.is_cpu:
+            return super().forward(x)
+        count, channels, height, width = x.shape
+        words = torch.empty((count, height, width, channels // 8), dtype=torch.int64)
+        kept = words.random_(-(2**63), None).view(torch.uint8) >= round(256 * self.p)
+        return x * kept.permute(0, 3, 1, 2).to(x.dtype).div_(1 - self.p)
 
 
 def _initialised(layers: list[nn.Module]) -> nn.Sequential:
@@ -25,7 +39,7 @@ def generator() -> nn.Sequential:
             nn.ConvTranspose2d(inputs, outputs, 4, stride, padding, bias=False),
             nn.BatchNorm2d(outputs),
             nn.ReLU(inplace=True),
-            nn.Dropout(DROPOUT),
+            _ByteDropout(DROPOUT),
         ]
     return _initialised([*layers, nn.ConvTranspose2d(WIDTH, 3, 4, 2, 1, bias=False), nn.Tanh()])
 

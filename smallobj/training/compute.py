@@ -29,6 +29,10 @@ class Compute:
         """Loss scaling, which does nothing unless the type is float16."""
         return torch.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
 
+    def loaders(self, workers: int | None) -> int | None:
+        """How many threads read images. On a processor, more only take the network's cores."""
+        return 1 if workers is None and self.device.type == "cpu" else workers
+
     def place(self, module: torch.nn.Module) -> None:
         """Move a network here, in the memory layout that convolutions run fastest in."""
         module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -57,9 +57,7 @@ def fit(
     compute.place(model.train())
     optimiser, scaler = _optimiser(model, schedule), compute.scaler()
     rates = torch.optim.lr_scheduler.LambdaLR(optimiser, schedule.factor)
-    # On a processor, loading threads only take cores from the network.
-    workers = 1 if workers is None and compute.device.type == "cpu" else workers
-    loaded = ordered_map(batches, range(schedule.steps), workers)
+    loaded = ordered_map(batches, range(schedule.steps), compute.loaders(workers))
     history: list[float] = []
     for pictures, targets in progress.track(loaded, "Training the detector", schedule.steps):
         with compute.autocast():

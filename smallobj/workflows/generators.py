@@ -18,13 +18,13 @@ from smallobj.workflows.options import DEFAULTS, Options
 from smallobj.workflows.source import Source, open_source
 from smallobj.workflows.workspace import Stored, Workspace
 
-STEPS = 1800
+STEPS = 5000
 ENOUGH_CROPS = 500
 """A class with this many crops gets a generator without being asked for one."""
 PAPER_CROPS = 3000
 MIN_DIVERSITY = 0.3
 """Patches that vary less than this are smudges or repeats, and are never given a label."""
-_SECONDS_PER_STEP = 0.065
+_SECONDS_PER_STEP = 0.023
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def _lessons(source: Source, label: int) -> list[str]:
 
 def _collapsed(generator: Stored) -> bool:
     diversity = generator.record["quality"]["diversity"]
-    return diversity is None or bool(diversity < MIN_DIVERSITY)
+    return diversity is not None and diversity < MIN_DIVERSITY
 
 
 def _train(

@@ -39,7 +39,7 @@ class DemoResult:
 
 
 def demo(
-    options: Options = DEFAULTS, *, steps: int = 500, generator_steps: int = 500
+    options: Options = DEFAULTS, *, steps: int = 500, generator_steps: int = 1500
 ) -> DemoResult:
     """Draw a dataset, count it, train a generator, oversample, and score before and after.
 
@@ -56,7 +56,7 @@ def demo(
             progress=_BarsOnly(options.progress),
         )
         dataset = partial / "shapes"
-        say("This takes about two minutes on two processor cores.")
+        say("This takes one or two minutes on two processor cores.")
         say("1/5 Drawing a synthetic dataset of crosses, rings and triangles.")
         draw_dataset(dataset, options.seed)
         sizes = split_sizes(dataset, inner).splits["train"]

@@ -23,13 +23,20 @@ def test_the_networks_are_the_papers():
         assert weights.std().item() == pytest.approx(0.02, rel=0.02)
 
 
+def test_dropout_drops_a_quarter_of_every_channel_and_keeps_the_mean():
+    dropout = next(m for m in networks.generator() if isinstance(m, torch.nn.Dropout))
+    dropped = dropout(torch.ones(64, 64, 16, 16))
+    assert ((dropped == 0).float().mean(dim=(0, 2, 3)) - 0.25).abs().max() < 0.02
+    assert dropped.mean().item() == pytest.approx(1, abs=0.01)
+
+
 def test_it_learns_where_the_colours_go_and_sampling_leaves_it_unchanged():
     crops = noise(20, 0) // 8
     crops[:, :16, :, 2] += 200
     compute = choose_compute("cpu")
     with compute.session(0):
         trainer = Trainer(crops, compute, 0)
-        for _ in range(150):
+        for _ in range(500):
             trainer.step()
     state = {name: value.clone() for name, value in trainer.generator.state_dict().items()}
     patches = draw_patches(trainer.generator, 16, 0, compute)

@@ -44,6 +44,7 @@ def test_both_modules_take_part_and_the_losses_stay_float32(recipe):
     assert {loss.dtype for loss in losses.values()} == {torch.float32}
     added = [m for m in model.modules() if isinstance(m, ContextModule | SemanticActivation)]
     assert len(added) == 4 and all(p.grad.any() for m in added for p in m.parameters())
+    assert all(p.grad.isfinite().all() for p in model.parameters() if p.requires_grad)
     for size in ((1, 1), (37, 211)):
         [found] = model.eval()(torch.rand(1, 3, *size))
         assert found["boxes"].shape == (len(found["scores"]), 4)

@@ -66,7 +66,7 @@ def _orientation(read: _Read, upright: bool | None) -> int:
 
 
 def _sample(
-    id_: str, read: _Read, orientation: int, labels: dict[str, int], repairs: dict[str, list[str]]
+    id_: str, read: _Read, orientation: int, labels: dict[str, int], repairs: dict[str, list[Path]]
 ) -> Sample:
     entry, annotation = read.entry, read.annotation
     width, height = read.size(orientation)
@@ -85,7 +85,7 @@ def _sample(
         ("Left out objects without a box", annotation.boxless),
     ):
         if needed:
-            repairs[repair].append(shown(entry.label))
+            repairs[repair].append(entry.label)
     names = np.array([labels[name] for name in annotation.names], np.int64)
     return Sample(
         id=id_,
@@ -104,14 +104,14 @@ def read_dataset(root: str | Path, progress: Progress = SILENT) -> Dataset:
     root = existing_folder(Path(root)).resolve()
     layout = find_layout(root)
     problems, reads = layout.problems, dict[str, _Read]()
-    repairs: dict[str, list[str]] = defaultdict(list)
+    repairs: dict[str, list[Path]] = defaultdict(list)
     for id_, entry in progress.track(layout.entries.items(), "Reading", len(layout.entries)):
         try:
             if annotation := read_annotation(entry.label):
                 header = read_header(entry.image) if entry.image else None
                 reads[id_] = _Read(entry, annotation, header)
             else:
-                repairs["Passed over XML that is not a VOC <annotation>"].append(shown(entry.label))
+                repairs["Passed over XML that is not a VOC <annotation>"].append(entry.label)
         except SmallObjError as error:
             problems.append(str(error))
 
@@ -133,7 +133,10 @@ def read_dataset(root: str | Path, progress: Progress = SILENT) -> Dataset:
         name: tuple(id_ for id_ in dict.fromkeys(ids) if id_ in samples)
         for name, ids in layout.splits.items()
     }
-    notes = [f"{what} in {counted(len(fs), 'file')}: {some(fs)}." for what, fs in repairs.items()]
+    notes = [
+        f"{repair} in {counted(len(files), 'file')}: {some(f.relative_to(root) for f in files)}."
+        for repair, files in repairs.items()
+    ]
     masks = {id_: read.entry.masks for id_, read in reads.items() if read.entry.masks}
     return Dataset(
         root, classes, samples, splits, tuple(layout.lists), masks, (*layout.notes, *notes)

@@ -85,9 +85,11 @@ def test_a_generator_that_saw_anything_else_is_not_used(voc, change):
         oversample(voc, options, strategy=5)
 
 
-def test_a_collapsed_generator_labels_nothing(voc, monkeypatch):
-    monkeypatch.setattr(generators, "MIN_DIVERSITY", np.inf)
-    assert "will not use" in train_dcgan(voc, class_name="bird", steps=1).notes[-1]
+def test_a_collapsed_generator_labels_nothing(voc):
+    for n in range(9):
+        put(Path(f"extra/{n}.png"), picture([], (32, 32), n) * 8)
+    grey = train_dcgan(voc, class_name="bird", auxiliary=["extra"], steps=1)
+    assert "will not use" in grey.notes[-1]
     with pytest.raises(SmallObjError, match="hardly vary"):
         oversample(strategy=5)
 

@@ -1,0 +1,25 @@
+import re
+from pathlib import Path
+
+from builders import random_voc
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def test_the_library_example_runs(tmp_path, monkeypatch, capsys):
+    from smallobj import evaluate
+
+    monkeypatch.setitem(evaluate.__kwdefaults__, "recipe", "scratch")
+    monkeypatch.setitem(evaluate.__kwdefaults__, "steps", 2)
+    random_voc(tmp_path / "VOCdevkit/VOC2007")
+    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/library.md").read_text("utf-8"), re.S)
+    exec(example, {})
+    *_, pasted, before, after = capsys.readouterr().out.splitlines()
+    assert int(pasted.split()[0]) > 0 and 0 <= float(before) <= 1 and 0 <= float(after) <= 1
+
+
+def test_links_lead_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for file, anchor in re.findall(r"\]\(([\w./]+)#?([\w-]*)\)", page.read_text("utf-8")):
+            text = (page.parent / file).read_bytes().lower().replace(b"-", b" ")
+            assert not anchor or f"# {anchor.replace('-', ' ')}".encode() in text, (page, anchor)

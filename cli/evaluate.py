@@ -49,7 +49,7 @@ def _show(result: EvaluationResult) -> None:
 def command(**arguments: Any) -> EvaluationResult:
     """Train a detector on DATASET, and score it per size and class on the evaluation split.
 
-    Without DATASET, it takes the newest copy. Run it again with the original dataset for the
-    score to compare with: both get the same number of steps. A finished run is reused.
+    Without DATASET, it takes the newest copy, and prints the command for the score to compare
+    with. Both get the same number of steps. A finished run is reused.
     """
     return evaluate(**arguments)

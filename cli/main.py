@@ -65,7 +65,9 @@ def run(arguments: list[str]) -> int:
 
 def main() -> None:
     """The `smallobj` program."""
-    # A plain `kill` then cleans up as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A plain `kill` or a closed terminal then cleans up as Ctrl-C does. `nohup` is respected.
+    for number in signal.Signals:
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(run(sys.argv[1:]))

@@ -12,7 +12,7 @@ from smallobj.workflows.generators import STEPS, GeneratorResult, train_dcgan
 
 
 def _show(result: GeneratorResult) -> None:
-    quality = (f"{k} {'unknown' if v is None else f'{v:.2f}'}" for k, v in result.quality.items())
+    quality = (f"{name} {value:.2f}" for name, value in result.quality.items())
     click.echo(
         f"The generator for {result.class_name} learnt from {counted(result.crops, 'crop')} and "
         f"{counted(result.auxiliary, 'auxiliary image')}, in {counted(result.steps, 'step')}.\n"

@@ -5,8 +5,9 @@ import json
 import re
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ def writing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     """Write a UTF-8 file, whole or not at all."""
     with writing(path) as partial:
-        partial.write_bytes(text.encode(errors="surrogateescape"))
+        partial.write_bytes(text.encode())
 
 
 def write_record(folder: Path, kind: str, content: Mapping[str, Any]) -> None:
@@ -67,6 +68,20 @@ def read_record(folder: Path, kind: str) -> Record | None:
     return record
 
 
+@dataclass(frozen=True)
+class Stored:
+    """A finished result."""
+
+    folder: Path
+    record: Record
+
+
+def enclosing_copy(path: Path) -> Stored | None:
+    """The copy that a folder is, or lies in."""
+    found = (Stored(f, record) for f in (path, *path.parents) if (record := read_record(f, "copy")))
+    return next(found, None)
+
+
 def check_free(folder: Path, kind: str, overwrite: bool) -> None:
     """Refuse a target that holds anything, unless asked to replace a result of the same kind."""
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
@@ -77,19 +92,28 @@ def check_free(folder: Path, kind: str, overwrite: bool) -> None:
         raise SmallObjError(f"{folder} already exists. Choose another --out, or add --overwrite.")
 
 
+@dataclass
+class Draft:
+    """A result's folder: hidden while it is being filled, and final afterwards."""
+
+    folder: Path
+
+
 @contextmanager
-def staged(folder: Path, kind: str, overwrite: bool = False) -> Iterator[Path]:
-    """Yield a hidden folder that takes the name `folder` once the block has succeeded."""
-    check_free(folder, kind, overwrite)
-    folder = folder.resolve()
-    partial, replaced = _partial(folder), _partial(folder)
+def staged(place: Callable[[], Path]) -> Iterator[Draft]:
+    """Yield a draft that moves to `place()` once the block has succeeded, replacing what is there.
+
+    `place` is asked again at the end, since another command may have taken its first answer.
+    """
+    first = place()
+    partial, replaced = _partial(first), _partial(first)
     partial.mkdir(parents=True)
     try:
-        yield partial
-        check_free(folder, kind, overwrite)
-        if folder.exists():
-            folder.rename(replaced)
-        partial.rename(folder)
+        yield (draft := Draft(partial))
+        draft.folder = place()
+        if draft.folder.exists():
+            draft.folder.rename(replaced)
+        partial.rename(draft.folder)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
         shutil.rmtree(replaced, ignore_errors=True)
@@ -98,11 +122,6 @@ def staged(folder: Path, kind: str, overwrite: bool = False) -> Iterator[Path]:
 def file_digest(path: Path) -> str:
     """A short hash of a file's content."""
     return hashlib.sha256(path.read_bytes()).hexdigest()[:24]
-
-
-def file_stamps(paths: Iterable[Path]) -> list[tuple[str, int, int]]:
-    """Names, sizes and times of change, which show an edit without reading the files."""
-    return [(str(path), (stat := path.stat()).st_size, stat.st_mtime_ns) for path in paths]
 
 
 def fingerprint(value: object) -> str:

@@ -96,6 +96,8 @@ class IdList:
     lines: Mapping[str, tuple[str, str]]
     """Each id's line, cut at the end of the image's name."""
     split: str | None
+    unlabelled: tuple[Path, ...] = ()
+    """The photos that it lists, but that have no label file."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,13 @@ def voc(tmp_path):
 
 
 @pytest.fixture
+def any_patches_will_do(monkeypatch):
+    """Lets a generator of a step or two through the checks on its patches."""
+    monkeypatch.setattr("smallobj.workflows.generators.MIN_DIVERSITY", 0)
+    monkeypatch.setattr("smallobj.workflows.generators.MAX_NOVELTY", 1000)
+
+
+@pytest.fixture
 def shared():
     if not (SHARED / "data").is_dir():
         pytest.skip("the real datasets are not beside the project")

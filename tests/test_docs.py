@@ -12,7 +12,9 @@ def test_the_library_example_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(evaluate.__kwdefaults__, "recipe", "scratch")
     monkeypatch.setitem(evaluate.__kwdefaults__, "steps", 2)
     random_voc(tmp_path / "VOCdevkit/VOC2007")
-    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/library.md").read_text("utf-8"), re.S)
+    [example] = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/library.md").read_text("utf-8"), re.S
+    )
     exec(example, {})
     *_, pasted, before, after = capsys.readouterr().out.splitlines()
     assert int(pasted.split()[0]) > 0 and 0 <= float(before) <= 1 and 0 <= float(after) <= 1

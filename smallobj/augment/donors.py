@@ -51,6 +51,9 @@ class Donors:
         self._firsts = np.searchsorted(self._images, np.arange(len(samples)))
         self._small = is_small(self._objects.boxes)
         self._sides = self._objects.boxes[:, 2:] - self._objects.boxes[:, :2]
+        frames = np.array([(0, 0, sample.width, sample.height) for sample in samples])
+        at_edge = (abs(self._objects.boxes - frames[self._images]) < 1).any(axis=1)
+        self._partial = self._objects.truncated | at_edge
         longer = self._sides.max(axis=1, initial=0)
         self._shapely = longer * MIN_SHORT_SIDE <= self._sides.min(axis=1) * SMALL_LIMIT
         self._small_sides = longer[self._small].round().clip(MIN_LONG_SIDE, SMALL_LIMIT)
@@ -80,20 +83,21 @@ class Donors:
     def prepare(self, label: int, pastes: float) -> bool:
         """Fill a class's pool for about this many pastes, and say whether it has anything.
 
-        Small objects that are not difficult come first. If they are too few, bigger ones are
-        added for shrinking, whole and masked ones first. Difficult ones are the last resort.
+        It takes all whole small objects that are not difficult. If they are too few, it adds
+        bigger ones for shrinking, masked ones first, and then objects that are partly out of view.
+        Difficult ones are the last resort.
         """
         rows = stream(self._seed, "donors", label).permutation(np.array(self._rows[label], int))
-        small, difficult = self._small[rows], self._objects.difficult[rows]
-        pool = list(self._pieces(rows[small & ~difficult]))
+        rows = rows[self._small[rows] | self._shapely[rows]]
+        big, partial, hard = ~self._small[rows], self._partial[rows], self._objects.difficult[rows]
+        unmasked = [self._samples[image].mask_file is None for image in self._images[rows]]
+        pool = list(self._pieces(rows[~(big | partial | hard)]))
         wanted = max(MIN_DONORS, math.ceil(pastes / PASTES_PER_DONOR))
-        bigger = rows[~small & ~difficult & self._shapely[rows]]
-        unmasked = [self._samples[image].mask_file is None for image in self._images[bigger]]
-        bigger = bigger[np.lexsort((unmasked, self._objects.truncated[bigger]))]
-        pool += islice(self._pieces(bigger), max(wanted - len(pool), 0))
-        last_resort = rows[difficult & (small | self._shapely[rows])]
-        self._pools[label] = pool or list(islice(self._pieces(last_resort), wanted))
-        shapes = self._sides[rows[self._shapely[rows] & ~self._objects.truncated[rows]]]
+        order = np.lexsort((unmasked, big, partial))
+        reserve = rows[order][((big | partial) & ~hard)[order]]
+        pool += islice(self._pieces(reserve), max(wanted - len(pool), 0))
+        self._pools[label] = pool or list(islice(self._pieces(rows[order][hard[order]]), wanted))
+        shapes = self._sides[rows[self._shapely[rows] & ~self._partial[rows]]]
         self._shapes[label] = shapes if len(shapes) else np.ones((1, 2))
         return bool(self._pools[label]) or label in self._banks
 

@@ -97,8 +97,21 @@ class _Planner:
         if pasting.switches_class:
             each = GROWTH - 1 if pasting.strategy == "5" else pasting.per_object
             pastes[:] = each * self._originals / len(labels)
+        rare = [
+            name for n, name in enumerate(dataset.classes) if self._chosen[n] and n not in labels
+        ]
+        if rare and pasting.switches_class:
+            self.plan.notes.append(
+                f"Pasted no {some(rare, 20)}. Classes that are almost never small are left out, "
+                "unless --classes names them."
+            )
         if pasting.strategy != "1":
-            labels = [label for label in labels if self._donors.prepare(label, pastes[label])]
+            lacking = [label for label in labels if not self._donors.prepare(label, pastes[label])]
+            labels = [label for label in labels if label not in lacking]
+            if names := some((dataset.classes[label] for label in lacking), 20):
+                self.plan.notes.append(
+                    f"Pasted no {names}: the training split has none that can be cut out alone."
+                )
         self._labels = np.array(labels, dtype=np.int64)
 
     def _small(self, host: Sample) -> Ints:

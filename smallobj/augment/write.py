@@ -18,7 +18,7 @@ MANIFEST = "pastes.jsonl"
 _FILES_PER_JOB = 64
 
 
-def copied_files(dataset: Dataset, splits: Splits) -> list[Path]:
+def _copied_files(dataset: Dataset, splits: Splits) -> list[Path]:
     """The files that go into a copy unchanged, besides lists."""
     groups = (splits.train.samples, *untouched_splits(dataset, splits).values())
     samples = dict.fromkeys(sample for group in groups for sample in group)
@@ -65,7 +65,7 @@ def write_copy(
 
     written = progress.track(ordered_map(write, canvases, workers), "Pasting", len(canvases))
     pastes = [paste for lines in written for paste in lines]
-    files = copied_files(dataset, splits)
+    files = _copied_files(dataset, splits)
     jobs = [files[start : start + _FILES_PER_JOB] for start in range(0, len(files), _FILES_PER_JOB)]
     progress.drain(ordered_map(mirror.copy, jobs, workers), "Copying originals", len(jobs))
     write_lists(mirror, splits, [(canvas.host.id, canvas.tag) for canvas in canvases])

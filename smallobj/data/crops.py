@@ -1,6 +1,6 @@
 """The small squares that a generator learns from, and those that it makes."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,17 +29,22 @@ def object_crops(sample: Sample, label: int) -> list[Pixels]:
     return [_square(pixels[region(as_rect(box))]) for box in boxes]
 
 
-def auxiliary_files(folder: Path) -> list[Path]:
-    """The images in a folder and below it."""
-    found = [parent / name for parent, names in walk(existing_folder(folder)) for name in names]
-    if any(file.suffix.lower() == ".xml" for file in found):
+def auxiliary_files(folder: Path, class_name: str, photos: Container[Path]) -> list[Path]:
+    """The images in a folder and below it. `photos` are the dataset's, which are whole scenes."""
+    root = existing_folder(folder).resolve()
+    found = [parent / name for parent, names in walk(root) for name in names]
+    if any(file.suffix.lower() == ".xml" or file in photos for file in found):
         raise SmallObjError(
-            f"{shown(folder)} holds label files, so its images are scenes. "
-            "--auxiliary takes folders of images that each show one object."
+            f"{shown(folder)} holds labelled scenes. --auxiliary takes folders of images that "
+            "each show one object."
         )
-    if files := [file for file in found if file.suffix.lower() in images.SUFFIXES]:
-        return files
-    raise SmallObjError(f"{shown(folder)} holds no images.")
+    files = [file for file in found if file.suffix.lower() in images.SUFFIXES]
+    if not files:
+        raise SmallObjError(f"{shown(folder)} holds no images.")
+    homes = {file.parent.name.casefold(): file.parent for file in files}
+    if len(homes) > 1 and (own := homes.get(class_name.casefold())) and own != root:
+        raise SmallObjError(f"{shown(folder)} holds several classes. Did you mean {shown(own)}?")
+    return files
 
 
 def auxiliary_crop(file: Path) -> Pixels:

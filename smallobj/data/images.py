@@ -37,9 +37,11 @@ def read_header(path: Path) -> Header:
     try:
         with Image.open(path) as image:
             # Asking a PNG for EXIF that it lacks would decode it.
-            exif = image.getexif() if "exif" in image.info else {}
-            orientation = exif.get(ExifTags.Base.Orientation, 1)
-            return Header(*image.size, orientation if orientation in range(1, 9) else 1)
+            tiff, tags = image.format == "TIFF", ExifTags.Base
+            exif = image.getexif() if tiff or "exif" in image.info else Image.Exif()
+            width, height = (exif[tags.ImageWidth], exif[tags.ImageLength]) if tiff else image.size
+            orientation = exif.get(tags.Orientation, 1)
+            return Header(width, height, orientation if orientation in range(1, 9) else 1)
     except Image.DecompressionBombError as error:
         limit = 2 * (Image.MAX_IMAGE_PIXELS or 0)
         raise SmallObjError(f"{shown(path)}: over the limit of {limit:,} pixels.") from error
@@ -66,6 +68,10 @@ def read_file(path: Path, orientation: int = 1) -> Pixels:
         raise SmallObjError(f"{shown(path)}: the image is damaged or cut short.")
     if pixels.dtype not in (np.uint8, np.uint16):
         raise SmallObjError(f"{shown(path)}: {pixels.dtype} pixels; only 8 and 16 bits are read.")
+    if data[:2].tobytes() in (b"II", b"MM"):
+        # OpenCV turns a TIFF upright whatever it is asked, so turn it back.
+        applied = read_header(path).orientation
+        pixels = orient(pixels, {6: 8, 8: 6}.get(applied, applied))
     return orient(np.atleast_3d(pixels), orientation)
 
 

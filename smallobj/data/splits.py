@@ -4,18 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from smallobj.data.split_names import ROLES, role_of
 from smallobj.errors import SmallObjError, counted, some, unknown
-from smallobj.files import file_digest, read_record
+from smallobj.files import Stored, enclosing_copy, file_digest, shown
 from smallobj.seeds import stable_hash
 from smallobj.structures import Dataset, Sample
 
 EVAL_SHARE = 0.2
-_TRAIN_NAMES = ("train", "trainval", "training")
-_EVAL_NAMES = ("val", "valid", "validation", "test")
 
 
-class OverlapError(SmallObjError):
-    """The training and evaluation splits share images."""
+class NoDefaultSplitsError(SmallObjError):
+    """The dataset's splits overlap, or their names do not tell which is which."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ def _named(dataset: Dataset, name: str) -> Split:
 
 
 def _unused(dataset: Dataset, *names: str) -> str:
-    return next((name for name in names if not dataset.splits.get(name)), f"{names[0]}-smallobj")
+    return next((name for name in names if not dataset.splits.get(name)), f"{names[0]}-set")
 
 
 def _divide(pool: Sequence[Sample], train_name: str, eval_name: str) -> Splits:
@@ -71,53 +70,86 @@ def _divide(pool: Sequence[Sample], train_name: str, eval_name: str) -> Splits:
     return Splits(Split(train_name, train), Split(eval_name, rest), made=True)
 
 
-def _present(dataset: Dataset, names: Iterable[str]) -> list[str]:
-    """The splits that list ids and have one of these names, in any letter case."""
-    filled = [split for split, ids in dataset.splits.items() if ids]
-    return [split for name in names for split in filled if split.lower() == name]
+def _with_roles(dataset: Dataset, *roles: str) -> list[str]:
+    """The splits that list ids and have these roles, in the order of the roles."""
+    filled = sorted((split for split, ids in dataset.splits.items() if ids), key=len)
+    return [split for role in roles for split in filled if role_of(split) == role]
 
 
-def _partner(dataset: Dataset, given: str, names: Iterable[str]) -> str | None:
+def _partner(dataset: Dataset, given: str, *roles: str) -> str | None:
     taken = set(dataset.splits[given])
-    return next((n for n in _present(dataset, names) if taken.isdisjoint(dataset.splits[n])), None)
+    others = _with_roles(dataset, *roles)
+    return next((name for name in others if taken.isdisjoint(dataset.splits[name])), None)
 
 
 def _default_names(
     dataset: Dataset, train: str | None, eval_: str | None
 ) -> tuple[str | None, str | None]:
     if train:
-        return train, eval_ or _partner(dataset, train, _EVAL_NAMES)
+        return train, eval_ or _partner(dataset, train, "val", "test")
     if eval_:
-        return _partner(dataset, eval_, ("trainval", *_TRAIN_NAMES)), eval_
-    if len(both := _present(dataset, ("trainval", "test"))) == 2:
-        return both[0], both[1]
-    trains, evals = _present(dataset, _TRAIN_NAMES), _present(dataset, _EVAL_NAMES)
-    if trains and trains[0].lower() == "trainval":
-        return trains[0], _partner(dataset, trains[0], _EVAL_NAMES)
-    return next(iter(trains), None), next(iter(evals), None)
+        return _partner(dataset, eval_, "trainval", "train"), eval_
+    first = {role: next(iter(_with_roles(dataset, role)), None) for role in ROLES}
+    if first["trainval"] and first["test"]:
+        return first["trainval"], first["test"]
+    if first["trainval"] and not first["train"]:
+        return first["trainval"], _partner(dataset, first["trainval"], "val")
+    if not any(first.values()) and any(dataset.splits.values()):
+        raise NoDefaultSplitsError(
+            f"The names of the splits ({some(dataset.splits)}) do not tell which is for training. "
+            "Choose with --train-split and --eval-split."
+        )
+    return first["train"], first["val"] or first["test"]
 
 
-def choose_splits(dataset: Dataset, train: str | None = None, eval_: str | None = None) -> Splits:
-    """Take the named splits, and the defaults for those that are not named."""
-    if record := read_record(dataset.root, "copy"):
-        train, eval_ = train or record["train_split"], eval_ or record["eval_split"]
-    for name in filter(None, (train, eval_)):
-        if name not in dataset.splits:
-            raise unknown("split", name, dataset.splits)
-        if not dataset.splits[name] and not record:
-            raise SmallObjError(f"The split {name!r} lists no labelled image.")
+def _pair(dataset: Dataset, train: str | None, eval_: str | None) -> Splits:
+    """The splits for these listed names, with the missing ones chosen or made."""
     train, eval_ = _default_names(dataset, train, eval_)
     if eval_ is None:
         pool = _named(dataset, train).samples if train else tuple(dataset.samples.values())
         return _divide(pool, train or _unused(dataset, "train"), _unused(dataset, "val", "test"))
     held = set(dataset.splits[eval_])
     if train is None:
+        held.update(*(dataset.splits[name] for name in _with_roles(dataset, "val", "test")))
         rest = tuple(sample for id_, sample in dataset.samples.items() if id_ not in held)
         return Splits(Split(_unused(dataset, "train"), rest), _named(dataset, eval_), made=True)
     if shared := [id_ for id_ in dataset.splits[train] if id_ in held]:
-        raise OverlapError(
+        raise NoDefaultSplitsError(
             f"The splits {train!r} and {eval_!r} share {counted(len(shared), 'image')} "
             f"({some(shared, 3)}), which would flatter every score. Mend the lists, or choose "
             "others with --train-split and --eval-split."
         )
     return Splits(_named(dataset, train), _named(dataset, eval_))
+
+
+def _of_copy(dataset: Dataset, copy: Stored, train: str | None, eval_: str | None) -> Splits:
+    pasted, held_out = copy.record["train_split"], copy.record["eval_split"]
+    if pasted not in dataset.splits or held_out not in dataset.splits:
+        raise SmallObjError(
+            f"This is only a part of the copy {shown(copy.folder)}. Give all of it."
+        )
+    train, eval_ = train or pasted, eval_ or held_out
+    for name in {train, eval_} - dataset.splits.keys():
+        raise unknown("split", name, dataset.splits)
+    if eval_ == pasted:
+        raise SmallObjError(f"This copy's split {pasted!r} has pasted images, so it is not scored.")
+    return _pair(dataset, train, eval_)
+
+
+def choose_splits(dataset: Dataset, train: str | None = None, eval_: str | None = None) -> Splits:
+    """Take the named splits, and the defaults for those that are not named.
+
+    A name may also be that of a split which smallobj makes for this dataset.
+    """
+    if copy := enclosing_copy(dataset.root):
+        return _of_copy(dataset, copy, train, eval_)
+    for name in filter(None, (train, eval_)):
+        if name not in dataset.splits and not role_of(name):
+            raise unknown("split", name, dataset.splits)
+    splits = _pair(dataset, *(n if dataset.splits.get(n or "") else None for n in (train, eval_)))
+    for asked, split in ((train, splits.train), (eval_, splits.eval)):
+        if asked and asked != split.name:
+            if asked in dataset.splits:
+                raise SmallObjError(f"The split {asked!r} lists no labelled image.")
+            raise unknown("split", asked, dataset.splits)
+    return splits

@@ -5,13 +5,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 from unicodedata import normalize
 
 from smallobj.data.images import SUFFIXES
+from smallobj.data.split_names import role_of
 from smallobj.errors import SmallObjError, counted, some
-from smallobj.files import CONTACT_SHEET, RECORD, WORKSPACE, shown
+from smallobj.files import CONTACT_SHEET, RECORD, WORKSPACE, fingerprint, shown
 from smallobj.structures import IdList, Sample
 
 _INSTANCES = "segmentationobject"
@@ -20,7 +21,7 @@ _ROLE_FOLDERS = _MASK_FOLDERS | {
     *("annotations", "annotation", "annots", "labels", "xml", "xmls"),
     *("jpegimages", "pngimages", "images", "image", "imgs", "img", "photos"),
 }
-_SPLIT_FOLDER = re.compile(r"(train|trainval|val|valid|validation|test)", re.IGNORECASE)
+_UNWRITABLE = re.compile(r"[\x00-\x1f\ud800-\udfff]")
 _FLAGGED = re.compile(r"(.*?)\s+(-1|0|1)")
 
 Key = tuple[str, ...]
@@ -74,6 +75,8 @@ class _Files:
     images: dict[Key, list[Path]] = field(default_factory=lambda: defaultdict(list))
     masks: dict[Key, list[Path]] = field(default_factory=lambda: defaultdict(list))
     lists: list[tuple[Key, Path]] = field(default_factory=list)
+    loose_lists: list[tuple[Key, Path]] = field(default_factory=list)
+    """Lists that are named as splits, but lie outside `ImageSets`."""
 
 
 def _sort_files(root: Path) -> _Files:
@@ -96,13 +99,28 @@ def _sort_files(root: Path) -> _Files:
                 found.labels[key].append(folder / name)
             elif f".{suffix.lower()}" in SUFFIXES:
                 pictures[key].append(folder / name)
+            elif suffix.lower() == "txt" and role_of(stem):
+                found.loose_lists.append((prefix, folder / name))
     return found
+
+
+def stamp(root: Path, times: bool = True) -> str:
+    """A hash that shows an edit to a dataset without reading it: of names, sizes and times."""
+    files = _sort_files(root)
+    groups = (*files.labels.values(), *files.images.values(), *files.masks.values())
+    paths = chain(*groups, (path for _, path in (*files.lists, *files.loose_lists)))
+    stats = ((str(path).removeprefix(str(root)), path.stat()) for path in paths)
+    return fingerprint([(name, s.st_size, times and s.st_mtime_ns) for name, s in stats])
+
+
+def _split_folder(key: Key) -> str | None:
+    return next(filter(role_of, key[:-1]), None)
 
 
 def _by_stem(files: Mapping[Key, object]) -> dict[str, list[Key]]:
     stems = defaultdict(list)
     for key in files:
-        stems[key[-1].casefold()].append(key)
+        stems[key[-1].casefold().strip()].append(key)
     return stems
 
 
@@ -112,11 +130,20 @@ def _pair(files: _Files, layout: Layout) -> dict[Key, str]:
     shared = len(list(takewhile(lambda folders: len(set(folders)) == 1, levels)))
     ids = {key: "/".join(key[shared:]) for key in files.labels}
     label_stems, image_stems = _by_stem(files.labels), _by_stem(files.images)
+    mixed = {key[:-1] for key in files.labels} & {key[:-1] for key in files.images}
+
+    def may_pair(label: Key, image: Key) -> bool:
+        """Folders of other names pair only if one has just labels, and the other just photos."""
+        apart = mixed.isdisjoint((label[:-1], image[:-1]))
+        return label[:-1] == image[:-1] or (apart and _split_folder(label) == _split_folder(image))
+
     for key, labels in files.labels.items():
-        images = files.images.pop(key, [])
-        if not images and len(label_stems[key[-1].casefold()]) == 1:
-            others = image_stems[key[-1].casefold()]
+        images, stem = files.images.pop(key, []), key[-1].casefold().strip()
+        if not images and len(label_stems[stem]) == 1:
+            others = (other for other in image_stems[stem] if may_pair(key, other))
             images = [path for other in others for path in files.images.pop(other)]
+        if _UNWRITABLE.search(ids[key]):
+            layout.problems.append(f"{shown(labels[0])!a}: the name is not UTF-8 text. Rename it.")
         for rivals in (labels, images):
             if len(rivals) > 1:
                 layout.problems.append(
@@ -170,11 +197,21 @@ class _Finder:
         return None
 
 
+def _holds_splits(folder: Path) -> bool:
+    return folder.name.lower() in ("main", "imagesets")
+
+
 def _read_lists(files: _Files, ids: Mapping[Key, str], layout: Layout) -> None:
     find = _Finder(ids)
-    bases = {base for base, _ in files.lists}
+    find_stray = _Finder({key: str(paths[0]) for key, paths in files.images.items()})
+    lists = list(files.lists)
+    if not any(_holds_splits(path.parent) for _, path in lists):
+        homes = {key[:depth] for key in ids for depth in range(len(key))}
+        lists += [(base if base in homes else (), path) for base, path in files.loose_lists]
+    loose = {path for _, path in files.loose_lists}
+    bases = {base for base, _ in lists}
     voc2007 = next((base for base in bases if base[-1:] == ("VOC2007",)), None)
-    for base, path in files.lists:
+    for base, path in lists:
         lines = _lines(path)
         found = [find(base, line) for line in lines]
         members = {
@@ -184,21 +221,23 @@ def _read_lists(files: _Files, ids: Mapping[Key, str], layout: Layout) -> None:
         }
         per_class = "_" in path.stem and all(map(_FLAGGED.fullmatch, lines))
         split = None
-        if path.parent.name.lower() in ("main", "imagesets") and not per_class:
+        lost = [line for line, hit in zip(lines, found, strict=True) if not hit]
+        if path in loose or (_holds_splits(path.parent) and not per_class):
             # The years of a devkit train together, but the test is that of 2007 alone.
             apart = path.stem == "test" and voc2007 not in (None, base)
             split = "/".join((*base[-1:], path.stem)) if apart else path.stem
             layout.splits.setdefault(split, []).extend(members)
-            if lost := [line for line, hit in zip(lines, found, strict=True) if not hit]:
+            if lost:
                 layout.notes.append(
                     f"{shown(path)}: left out {counted(len(lost), 'line')} that no single "
                     f"label file matches: {some(lost)}."
                 )
-        layout.lists.append(IdList(path, members, split))
+        unlabelled = tuple(Path(hit[0]) for line in lost if (hit := find_stray(base, line)))
+        layout.lists.append(IdList(path, members, split, unlabelled))
 
 
 def find_layout(root: Path) -> Layout:
-    """Pair the files under a folder. Splits come from `ImageSets`, or else from folder names."""
+    """Pair the files under a folder. Splits come from lists, or else from folder names."""
     files, layout = _sort_files(root), Layout()
     if not files.labels:
         return layout
@@ -206,7 +245,7 @@ def find_layout(root: Path) -> Layout:
     _read_lists(files, ids, layout)
     if not any(layout.splits.values()):
         for key, id_ in ids.items():
-            if name := next(filter(_SPLIT_FOLDER.fullmatch, key[:-1]), None):
+            if name := _split_folder(key):
                 layout.splits.setdefault(name, []).append(id_)
     return layout
 

@@ -36,7 +36,7 @@ class Mirror:
     def write_list(self, id_list: IdList, ids: Iterable[tuple[str, str]]) -> None:
         """Write a list's lines for these pairs of an id and a tag to add to its name."""
         lines = (tag.join(id_list.lines[id_]) + "\n" for id_, tag in ids if id_ in id_list.lines)
-        self.path(id_list.file).write_bytes("".join(lines).encode(errors="surrogateescape"))
+        self.path(id_list.file).write_bytes("".join(lines).encode())
 
     def write_variant(self, host: Sample, tag: str, pixels: Pixels, added: Objects) -> Path:
         """Write a changed image beside its host, with the host's labels and the added ones."""
@@ -78,7 +78,7 @@ def write_lists(mirror: Mirror, splits: Splits, variants: Sequence[tuple[str, st
         if id_list.lines and id_list.split == splits.train.name:
             mirror.write_list(id_list, training)
         elif id_list.lines and present.issuperset(id_list.lines):
-            mirror.copy([id_list.file])
+            mirror.copy([id_list.file, *id_list.unlabelled])
         else:
             continue
         listed.add(id_list.split)

@@ -21,6 +21,7 @@ _FLAGS = {"1": True, "true": True, "yes": True, "1.0": True} | dict.fromkeys(
 _PARSER = etree.XMLParser(
     resolve_entities=False, remove_blank_text=True, remove_comments=True, remove_pis=True
 )
+_STRAY_BOXES = etree.XPath("*[not(self::object)]/descendant-or-self::bndbox | object/object")
 _LEADING_SPACE = re.compile(rb"^(\xef\xbb\xbf)?\s+(?=<)")
 
 
@@ -109,6 +110,8 @@ def read_annotation(path: Path) -> Annotation | None:
         return None
     if next(root.iter(etree.Entity), None) is not None:
         raise SmallObjError(f"{shown(path)}: it uses XML entities, which are never expanded.")
+    if _STRAY_BOXES(root):
+        raise SmallObjError(f"{shown(path)}: it has boxes outside an <annotation>'s own <object>.")
     try:
         annotation = Annotation(_size(root))
         for element in root.iterchildren("object"):

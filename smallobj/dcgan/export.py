@@ -20,7 +20,7 @@ GRIDS = 8
 
 def train_into(
     folder: Path, crops: Pixels, steps: int, seed: int, compute: Compute, progress: Progress
-) -> dict[str, float | None]:
+) -> dict[str, float]:
     """Fill an empty folder, and return the patches' quality."""
     grid_steps = {-(-steps * number // GRIDS) for number in range(1, GRIDS + 1)}
     (folder / "samples").mkdir()

@@ -7,16 +7,17 @@ from pathlib import Path
 
 from smallobj.augment.plan import Plan
 from smallobj.augment.strategies import Pasting, pasted_labels, plan_pastes, small_counts
-from smallobj.augment.write import MANIFEST, copied_files, write_copy
+from smallobj.augment.write import MANIFEST, write_copy
 from smallobj.data.crops import PatchBank
 from smallobj.data.splits import identical_photos
+from smallobj.data.voc_layout import stamp
 from smallobj.errors import SmallObjError, counted, some
-from smallobj.files import CONTACT_SHEET, Record, file_stamps, fingerprint, shown, write_record
+from smallobj.files import CONTACT_SHEET, Record, Stored, shown, write_record
 from smallobj.report.sheets import paste_sheet
 from smallobj.workflows import generators
 from smallobj.workflows.options import DEFAULTS, Options
 from smallobj.workflows.source import Source, open_source
-from smallobj.workflows.workspace import Stored
+from smallobj.workflows.workspace import key_of
 
 
 @dataclass(frozen=True)
@@ -73,21 +74,15 @@ def _summary(source: Source, plan: Plan, used: Mapping[int, Stored]) -> Record:
     }
 
 
-def _result(copy: Stored, pasting: Pasting, notes: list[str]) -> CopyResult:
+def _result(copy: Stored, notes: list[str]) -> CopyResult:
     summary = copy.record["summary"]
     classes = {name: ClassPastes(**row) for name, row in summary["classes"].items()}
     notes = [*dict.fromkeys(notes), *summary["notes"]]
-    if shrunk := [name for name, row in classes.items() if row.shrunk]:
-        notes.append(f"Shrank bigger objects where usable small ones were too few: {some(shrunk)}.")
-    unpasted = [n for n, row in classes.items() if not row.real + row.shrunk + row.generated]
-    if unpasted and pasting.switches_class:
-        notes.append(
-            f"Pasted no {some(unpasted, 20)}. Classes that are almost never small are left out, "
-            "unless --classes names them."
-        )
+    if shrunk := some((name for name, row in classes.items() if row.shrunk), 20):
+        notes.append(f"Shrank bigger objects where usable small ones were too few: {shrunk}.")
     return CopyResult(
         copy=copy.folder,
-        strategy=pasting.strategy,
+        strategy=copy.record["settings"]["strategy"],
         new_images=summary["new_images"],
         pasted=summary["pasted"],
         skipped=summary["skipped"],
@@ -130,7 +125,9 @@ def oversample(
         raise SmallObjError("--min-crops and --generator-steps must be at least 1.")
     source = open_source(dataset, options)
     data, splits, workspace = source.dataset, source.splits, source.workspace
-    folder = workspace.target("copy", f"strategy-{pasting.strategy}", options, data.root)
+    workspace.check_out("copy", options)
+    if source.copy:
+        source.notes.append("The dataset is a copy itself, so its pastes count as real objects.")
     labels = pasted_labels(data, splits.train.samples, pasting)
     _note_twins(source)
     used = {}
@@ -140,27 +137,26 @@ def oversample(
 
     inputs = {
         "source": workspace.name_of(data.root),
+        "source_stamp": stamp(data.root),
         "train_split": splits.train.name,
         "eval_split": splits.eval.name,
         "settings": asdict(pasting),
         "generators": {data.classes[label]: g.record["key"] for label, g in used.items()},
     }
-    files = [*copied_files(data, splits), *(id_list.file for id_list in data.lists)]
-    key = fingerprint([inputs, splits.train.ids, file_stamps(files)])
-    if options.out is None and (stored := workspace.find("copy", key)):
+    key = key_of(inputs)
+    stored = workspace.find("copy", key) if options.out is None else None
+    if stored and stored.record["stamp"] == stamp(stored.folder, times=False):
         options.progress.say(f"Reusing {shown(stored.folder)}: same inputs and settings.")
         workspace.remember(stored.folder)
-        return _result(stored, pasting, source.notes)
+        return _result(stored, source.notes)
 
     banks = {label: PatchBank.load(generator.folder) for label, generator in used.items()}
     plan = plan_pastes(data, splits.train.samples, pasting, banks)
-    summary = _summary(source, plan, used)
-    names = {"train": splits.train.name, "eval": splits.eval.name}
-    listed = {role: name for role, name in names.items() if data.splits.get(name)}
-    record = {"key": key, **inputs, "listed_splits": listed, "originals": source.originals}
-    record["summary"] = summary
-    with workspace.creating("copy", folder, options) as partial:
-        pastes = write_copy(data, splits, plan.canvases, partial, options.workers, options.progress)
-        paste_sheet(partial, pastes).save(partial / CONTACT_SHEET, compress_level=1)
-        write_record(partial, "copy", record)
-    return _result(Stored(folder, record), pasting, source.notes)
+    record = {"key": key, **inputs, "originals": source.originals}
+    record["summary"] = _summary(source, plan, used)
+    with workspace.creating("copy", f"strategy-{pasting.strategy}", options) as draft:
+        folder = draft.folder
+        pastes = write_copy(data, splits, plan.canvases, folder, options.workers, options.progress)
+        write_record(folder, "copy", {**record, "stamp": stamp(folder, times=False)})
+        paste_sheet(folder, pastes).save(folder / CONTACT_SHEET, compress_level=1)
+    return _result(Stored(draft.folder, record), source.notes)

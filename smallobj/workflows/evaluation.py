@@ -9,6 +9,7 @@ from smallobj.errors import SmallObjError, counted, some
 from smallobj.evaluation.ap import Scores, Scoring, score
 from smallobj.sizes import is_small
 from smallobj.structures import Sample, all_objects
+from smallobj.workflows.advice import baseline_notes, changed_source_notes
 from smallobj.workflows.generators import newer_generator_notes
 from smallobj.workflows.options import DEFAULTS, Options
 from smallobj.workflows.runs import only_classes, predictions_file, read_predictions, trained_run
@@ -86,10 +87,13 @@ def evaluate(
     """
     scoring, named = Scoring(metric, protocol, count_difficult), recipe_for(detector, recipe, steps)
     source = open_source(dataset, options, newest_copy=True)
+    advice = []
     if copy := source.copy:
-        for note in newer_generator_notes(source, copy):
+        workspace = source.workspace
+        for note in changed_source_notes(workspace, copy) + newer_generator_notes(workspace, copy):
             options.progress.say(note)
             source.notes.append(note)
+        advice = baseline_notes(workspace, copy)
     labels = source.dataset.labels_of(options.classes)
     classes = [source.dataset.classes[label] for label in labels]
     held_out = only_classes(_unseen(source), labels)
@@ -110,5 +114,5 @@ def evaluate(
         run=run.folder,
         steps=fitted.steps,
         predictions=predictions,
-        notes=source.notes + _cautions(held_out, scores),
+        notes=source.notes + _cautions(held_out, scores) + advice,
     )

@@ -2,28 +2,28 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from smallobj.augment.strategies import Pasting
 from smallobj.data.crops import auxiliary_crop, auxiliary_files, object_crops
 from smallobj.errors import SmallObjError, counted, some
-from smallobj.files import fingerprint, shown, write_record
+from smallobj.files import Stored, fingerprint, shown, write_record
 from smallobj.parallel import ordered_map
 from smallobj.progress import duration
 from smallobj.structures import Sample, all_objects
+from smallobj.workflows.advice import oversample_command
 from smallobj.workflows.options import DEFAULTS, Options
 from smallobj.workflows.source import Source, open_source
-from smallobj.workflows.workspace import Stored, Workspace
+from smallobj.workflows.workspace import Workspace, key_of
 
 STEPS = 5000
 ENOUGH_CROPS = 500
 """A class with this many crops gets a generator without being asked for one."""
 PAPER_CROPS = 3000
 MIN_DIVERSITY = 0.3
-"""Patches that vary less than this are smudges or repeats, and are never given a label."""
+MAX_NOVELTY = 3.0
 _SECONDS_PER_STEP = 0.023
 
 
@@ -36,7 +36,7 @@ class GeneratorResult:
     crops: int
     auxiliary: int
     steps: int
-    quality: dict[str, float | None]
+    quality: dict[str, float]
     samples: Path
     notes: list[str]
 
@@ -54,9 +54,12 @@ def _lessons(source: Source, label: int) -> list[str]:
     ]
 
 
-def _collapsed(generator: Stored) -> bool:
-    diversity = generator.record["quality"]["diversity"]
-    return diversity is not None and diversity < MIN_DIVERSITY
+def _flaw(generator: Stored) -> str | None:
+    """Why a generator's patches must not be given a label, if there is a reason."""
+    quality = generator.record["quality"]
+    if quality["diversity"] < MIN_DIVERSITY:
+        return "its patches hardly vary"
+    return "its patches are unlike the crops" if quality["novelty"] > MAX_NOVELTY else None
 
 
 def _train(
@@ -71,13 +74,13 @@ def _train(
         "images": _lessons(source, label),
         "auxiliary": source.digests(extra),
     }
-    key = fingerprint(inputs)
+    key = key_of(inputs)
     if options.out is None and (stored := workspace.find("generator", key)):
         progress.say(f"Reusing {shown(stored.folder)}, which has the same inputs and settings.")
         if next(g for g in workspace.results("generator") if g.record["class"] == name) != stored:
             workspace.remember(stored.folder)
         return stored
-    folder = workspace.target("generator", name, options, source.dataset.root)
+    workspace.check_out("generator", options)
 
     from smallobj.dcgan.export import train_into
     from smallobj.training.compute import choose_compute
@@ -91,12 +94,12 @@ def _train(
         f"Training a generator for {name} on {counted(len(crops), 'crop')}: {steps:,} steps on "
         f"{compute}, about {duration(steps * _SECONDS_PER_STEP)} on two processor cores."
     )
-    with workspace.creating("generator", folder, options) as partial:
-        quality = train_into(partial, np.array(crops), steps, options.seed, compute, progress)
+    with workspace.creating("generator", name, options) as draft:
+        quality = train_into(draft.folder, np.array(crops), steps, options.seed, compute, progress)
         origin = workspace.name_of(source.dataset.root)
         record = {"key": key, "source": origin, "crops": count, "quality": quality, **inputs}
-        write_record(partial, "generator", record)
-    return Stored(folder, record)
+        write_record(draft.folder, "generator", record)
+    return Stored(draft.folder, record)
 
 
 def _usable(source: Source, label: int) -> Stored | None:
@@ -107,11 +110,10 @@ def _usable(source: Source, label: int) -> Stored | None:
     for generator in candidates:
         outside = set(generator.record["auxiliary"])
         held_out = source.photo_digests(source.splits.eval.samples) if outside else ()
+        why = _flaw(generator)
         if not lessons.issuperset(generator.record["images"]) or not outside.isdisjoint(held_out):
             why = "it learnt from images or labels that are not in this training split"
-        elif _collapsed(generator):
-            why = "its patches hardly vary"
-        else:
+        if why is None:
             return generator
         source.notes.append(f"Passed over {shown(generator.folder)}: {why}.")
     return None
@@ -134,8 +136,8 @@ def generators_for(
         )
     for label in missing:
         generator = _train(source, label, (), steps, options)
-        if _collapsed(generator):
-            source.notes.append(f"Passed over {shown(generator.folder)}: its patches hardly vary.")
+        if why := _flaw(generator):
+            source.notes.append(f"Passed over {shown(generator.folder)}: {why}.")
         else:
             found[label] = generator
     if not found:
@@ -152,49 +154,32 @@ def generators_for(
     return found
 
 
-def _remake_command(workspace: Workspace, copy: Stored) -> str:
-    """The command that makes a copy like this one, with generated objects."""
-    made, settings, recorded = copy.record, copy.record["settings"], workspace.record()
-    words = ["smallobj", "oversample"]
-    words += ["--strategy", "4" if settings["strategy"] in ("2", "4") else "5"]
-    defaults = asdict(Pasting(settings["strategy"]))
-    for name, value in settings.items():
-        if value != defaults[name]:
-            words.append("--" + name.replace("_", "-"))
-            words += [] if value is True else [",".join(value) if name == "classes" else str(value)]
-    if (
-        workspace.newest_copy(recorded["dataset"], recorded["train_split"], recorded["eval_split"])
-        != copy
-    ):
-        root = workspace.path_of(made["source"])
-        words.append(shown(root))
-        for option, name in made["listed_splits"].items():
-            words += [f"--{option}-split", name]
-    return shlex.join(words)
-
-
-def newer_generator_notes(source: Source, copy: Stored) -> list[str]:
+def newer_generator_notes(workspace: Workspace, copy: Stored) -> list[str]:
     """A note with the command for a new copy, if generators have been trained since this one."""
-    workspace, made = source.workspace, copy.record
     newer = [
         generator.record["class"]
         for generator in workspace.results("generator")
-        if generator.record["source"] == made["source"]
+        if generator.record["source"] == copy.record["source"]
         and workspace.is_newer(generator.folder, copy.folder)
-        and not _collapsed(generator)
+        and not _flaw(generator)
     ]
     if not newer:
         return []
+    strategy = "4" if copy.record["settings"]["strategy"] in ("2", "4") else "5"
     return [
         f"The generator for {some(dict.fromkeys(newer))} is newer than the copy "
         f"{shown(copy.folder)}, which never changes. To make a copy that uses it, run: "
-        f"{_remake_command(workspace, copy)}"
+        f"{oversample_command(workspace, copy, strategy)}"
     ]
 
 
-def _auxiliary(source: Source, folders: Sequence[str | Path]) -> list[Path]:
+def _auxiliary(source: Source, name: str, folders: Sequence[str | Path]) -> list[Path]:
     """The folders' images, less any that the evaluation split has too."""
-    files = list(dict.fromkeys(f for folder in folders for f in auxiliary_files(Path(folder))))
+    photos = {sample.image_file for sample in source.dataset.samples.values() if sample.image_file}
+    found = (file for folder in folders for file in auxiliary_files(Path(folder), name, photos))
+    files = list(dict.fromkeys(found))
+    if len(homes := sorted({file.parent.name for file in files})) > len(folders):
+        source.options.progress.say(f"Taking all of these folders for {name}: {some(homes, 10)}.")
     held_out = set(source.photo_digests(source.splits.eval.samples) if files else ())
     digests = dict(zip(files, source.digests(files), strict=True))
     if leaked := [shown(file) for file in files if digests[file] in held_out]:
@@ -210,7 +195,7 @@ def train_dcgan(
     options: Options = DEFAULTS,
     *,
     class_name: str,
-    auxiliary: Sequence[str | Path] = (),
+    auxiliary: str | Path | Sequence[str | Path] = (),
     steps: int = STEPS,
 ) -> GeneratorResult:
     """Train a generator on a class's crops from the training split, and on auxiliary folders."""
@@ -218,7 +203,9 @@ def train_dcgan(
         raise SmallObjError("--steps must be at least 1.")
     source = open_source(dataset, options)
     label, notes = source.dataset.label_of(class_name), source.notes
-    extra = _auxiliary(source, auxiliary)
+    extra = _auxiliary(
+        source, class_name, [auxiliary] if isinstance(auxiliary, str | Path) else auxiliary
+    )
     if not extra and not _showing(source, label):
         raise SmallObjError(
             f"The split {source.splits.train.name!r} has no {class_name} to learn from. "
@@ -232,12 +219,14 @@ def train_dcgan(
             "near-copies of the crops: the paper needed several thousand. For more, add "
             f"--auxiliary FOLDER, with images that each show one {class_name}, closely cropped."
         )
-    if _collapsed(generator):
-        notes.append("The patches hardly vary, so oversample will not use them. Try more --steps.")
+    if why := _flaw(generator):
+        notes.append(f"oversample will not use this generator: {why}. Try more --steps or crops.")
     elif copy := source.workspace.newest_copy(
-        generator.record["source"], source.splits.train.name, source.splits.eval.name
+        source.workspace.name_of(source.dataset.root),
+        source.splits.train.name,
+        source.splits.eval.name,
     ):
-        notes += newer_generator_notes(source, copy)
+        notes += newer_generator_notes(source.workspace, copy)
     samples = generator.folder / "samples.png"
     return GeneratorResult(
         generator.folder, class_name, crops, len(extra), steps, quality, samples, notes

@@ -11,11 +11,19 @@ import numpy as np
 from smallobj.boxes import Bools
 from smallobj.detectors.recipes import Recipe
 from smallobj.errors import SmallObjError, counted, some
-from smallobj.files import fingerprint, read_record, shown, write_record, write_text, writing
+from smallobj.files import (
+    Stored,
+    fingerprint,
+    read_record,
+    shown,
+    write_record,
+    write_text,
+    writing,
+)
 from smallobj.progress import duration
 from smallobj.structures import Detections, Objects, Sample
 from smallobj.workflows.source import Source
-from smallobj.workflows.workspace import Stored
+from smallobj.workflows.workspace import key_of
 
 WEIGHTS = "weights.safetensors"
 
@@ -41,9 +49,8 @@ def _existing(source: Source, key: str) -> Stored | None:
         return Stored(out, record)
     if stored is None:
         return None
-    workspace.target("run", "", options, source.dataset.root)
-    with workspace.creating("run", out, options) as partial:
-        shutil.copytree(stored.folder, partial, dirs_exist_ok=True)
+    with workspace.creating("run", out.name, options) as draft:
+        shutil.copytree(stored.folder, draft.folder, dirs_exist_ok=True)
     return Stored(out, stored.record)
 
 
@@ -60,11 +67,11 @@ def trained_run(
         for s, digest in zip(samples, source.photo_digests(samples), strict=True)
     ]
     inputs = {"recipe": asdict(recipe), "classes": list(classes), "seed": options.seed}
-    key = fingerprint([inputs, lessons])
+    key = key_of(inputs, lessons)
     if stored := _existing(source, key):
         options.progress.say(f"Reusing {shown(stored.folder)}: same inputs and settings.")
         return stored
-    folder = workspace.target("run", recipe.detector, options, source.dataset.root)
+    workspace.check_out("run", options)
 
     from smallobj.detectors.build import train_detector
     from smallobj.training.compute import choose_compute
@@ -76,13 +83,13 @@ def trained_run(
         f"{counted(len(samples), 'image')}: {recipe.steps:,} steps on {compute}, about "
         f"{duration(recipe.seconds)} on two processor cores."
     )
-    with workspace.creating("run", folder, options) as partial:
+    with workspace.creating("run", recipe.detector, options) as draft:
         model, losses = train_detector(
             recipe, samples, len(classes), options.seed, compute, options.workers, options.progress
         )
-        save_weights(model, partial / WEIGHTS)
+        save_weights(model, draft.folder / WEIGHTS)
         rows = (f"{step},{loss:.4f}\n" for step, loss in enumerate(losses, 1))
-        write_text(partial / "losses.csv", "step,loss\n" + "".join(rows))
+        write_text(draft.folder / "losses.csv", "step,loss\n" + "".join(rows))
         record = {
             "key": key,
             **inputs,
@@ -91,8 +98,8 @@ def trained_run(
             "compute": str(compute),
             "images": sorted({digest for digest, *_ in lessons}),
         }
-        write_record(partial, "run", record)
-    return Stored(folder, record)
+        write_record(draft.folder, "run", record)
+    return Stored(draft.folder, record)
 
 
 def predictions_file(source: Source, run: Stored, samples: Sequence[Sample]) -> Path:

@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from smallobj.data.splits import OverlapError
+from smallobj.data.splits import NoDefaultSplitsError
+from smallobj.data.voc_layout import stamp
 from smallobj.data.voc_write import Mirror, write_by_size
 from smallobj.errors import counted
-from smallobj.files import file_stamps, fingerprint, write_record
+from smallobj.files import write_record
 from smallobj.report.tables import BucketCounts, count_sizes
 from smallobj.sizes import BUCKETS
 from smallobj.structures import Dataset, Sample
 from smallobj.workflows.options import DEFAULTS, Options
 from smallobj.workflows.source import Taken, settle, take_dataset
-from smallobj.workflows.workspace import Workspace
+from smallobj.workflows.workspace import Workspace, key_of
 
 
 @dataclass(frozen=True)
@@ -28,14 +29,14 @@ class SizesResult:
 
 
 def _splits(taken: Taken) -> tuple[dict[str, Sequence[Sample]], str | None, str | None, list[str]]:
-    """The splits to count, the names of the two in use, and the notes."""
+    """The splits to count, the names of the two in use if they are among them, and the notes."""
     dataset, options = taken.dataset, taken.options
     listed: dict[str, Sequence[Sample]] = {
         name: [dataset.samples[id_] for id_ in ids] for name, ids in dataset.splits.items()
     }
     try:
         source = settle(taken)
-    except OverlapError as error:
+    except NoDefaultSplitsError as error:
         if options.train_split or options.eval_split:
             raise
         # Counting is still right. The commands that train will refuse these splits.
@@ -44,26 +45,25 @@ def _splits(taken: Taken) -> tuple[dict[str, Sequence[Sample]], str | None, str 
     train, eval_ = source.splits.train, source.splits.eval
     if not any(listed.values()):
         listed |= {split.name: split.samples for split in (train, eval_)}
+    elif source.splits.made:
+        return listed, None, None, source.notes
     return listed, train.name, eval_.name, source.notes
 
 
 def _write_sets(dataset: Dataset, labels: Sequence[int], options: Options) -> Path:
     workspace = Workspace(options.workspace)
-    lists = [id_list.file for id_list in dataset.lists if id_list.split]
-    samples = dataset.samples.values()
-    stamps = file_stamps([*lists, *(sample.label_file for sample in samples)])
-    key = fingerprint([stamps, labels, [(sample.width, sample.height) for sample in samples]])
+    source, samples = workspace.name_of(dataset.root), dataset.samples.values()
+    key = key_of(source, stamp(dataset.root), labels)
     if options.out is None and (stored := workspace.find("sizes", key)):
         return stored.folder
-    folder = workspace.target("sizes", dataset.root.name, options, dataset.root)
-    with workspace.creating("sizes", folder, options) as partial:
-        mirrors = [Mirror(dataset, partial / bucket) for bucket in BUCKETS]
+    with workspace.creating("sizes", dataset.root.name, options) as draft:
+        mirrors = [Mirror(dataset, draft.folder / bucket) for bucket in BUCKETS]
         for sample in options.progress.track(samples, "Writing", len(samples)):
             write_by_size(mirrors, sample, labels)
         for mirror in mirrors:
-            mirror.copy(lists)
-        write_record(partial, "sizes", {"key": key, "source": workspace.name_of(dataset.root)})
-    return folder
+            mirror.copy(id_list.file for id_list in dataset.lists if id_list.split)
+        write_record(draft.folder, "sizes", {"key": key, "source": source})
+    return draft.folder
 
 
 def split_sizes(dataset: str | Path | None = None, options: Options = DEFAULTS) -> SizesResult:

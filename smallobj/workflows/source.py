@@ -9,9 +9,10 @@ from smallobj.data.splits import Split, Splits, choose_splits
 from smallobj.data.voc import read_dataset
 from smallobj.errors import SmallObjError, counted, some
 from smallobj.files import (
+    Stored,
+    enclosing_copy,
     file_digest,
     fingerprint,
-    read_record,
     safe_name,
     shown,
     write_text,
@@ -19,7 +20,7 @@ from smallobj.files import (
 from smallobj.parallel import ordered_map
 from smallobj.structures import Dataset, Sample
 from smallobj.workflows.options import Options
-from smallobj.workflows.workspace import Stored, Workspace
+from smallobj.workflows.workspace import Workspace
 
 
 @dataclass
@@ -35,9 +36,8 @@ class Source:
 
     @property
     def copy(self) -> Stored | None:
-        """The dataset as a result, if `oversample` wrote it."""
-        record = read_record(self.dataset.root, "copy")
-        return Stored(self.dataset.root, record) if record else None
+        """The copy that the dataset is, if `oversample` wrote it."""
+        return enclosing_copy(self.dataset.root)
 
     @property
     def originals(self) -> int:
@@ -99,9 +99,10 @@ def take_dataset(given: str | Path | None, options: Options, newest_copy: bool =
     if not path.is_dir():
         raise SmallObjError(f"The recorded dataset {shown(path)} is gone. Name one as DATASET.")
     dataset = read_dataset(path, options.progress)
-    # A recorded split that the dataset does not list is one that smallobj made, and makes again.
-    train, eval_ = (name if dataset.splits.get(name) else None for name in (train, eval_))
-    train, eval_ = options.train_split or train, options.eval_split or eval_
+    if newest_copy and any(
+        c.record["source"] == record["dataset"] for c in workspace.results("copy")
+    ):
+        options.progress.say(f"No copy has the splits {train} and {eval_}, so none is taken.")
     return Taken(dataset, replace(options, train_split=train, eval_split=eval_), "Recorded dataset")
 
 

@@ -46,8 +46,8 @@ def demo(
     It works in a folder of its own, and leaves the recorded dataset as it is.
     """
     workspace, say = Workspace(options.workspace), options.progress.say
-    folder = workspace.target("demo", "shapes", options, None)
-    with workspace.creating("demo", folder, options) as partial:
+    with workspace.creating("demo", "shapes", options) as draft:
+        partial = draft.folder
         inner = Options(
             seed=options.seed,
             workers=options.workers,
@@ -71,5 +71,5 @@ def demo(
         after = evaluate(None, inner, recipe="scratch", steps=steps)
         counts = {"before": small, "after": sum(row.after for row in copy.classes.values())}
         write_record(partial, "demo", {"before": before.map, "after": after.map})
-        sheet = folder / copy.contact_sheet.relative_to(partial)
-    return DemoResult(before.map, after.map, counts, folder, sheet, [_CAUTION])
+    sheet = draft.folder / copy.contact_sheet.relative_to(partial)
+    return DemoResult(before.map, after.map, counts, draft.folder, sheet, [_CAUTION])

@@ -3,13 +3,17 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 from smallobj.errors import SmallObjError
 from smallobj.files import (
+    Draft,
     Record,
+    Stored,
     check_free,
+    enclosing_copy,
+    fingerprint,
     read_record,
     safe_name,
     shown,
@@ -27,12 +31,9 @@ _SHELVES = {
 }
 
 
-@dataclass(frozen=True)
-class Stored:
-    """A finished result."""
-
-    folder: Path
-    record: Record
+def key_of(*inputs: object) -> str:
+    """What a result is found again by: its inputs and settings, and the program's version."""
+    return fingerprint([version("smallobj"), *inputs])
 
 
 class Workspace:
@@ -83,26 +84,37 @@ class Workspace:
         """The newest result that was made from the same inputs and settings."""
         return next((s for s in self.results(kind) if s.record["key"] == key), None)
 
-    def target(self, kind: str, name: str, options: Options, source: Path | None) -> Path:
-        """The folder for a new result, once it is sure that writing there harms nothing."""
+    def check_out(self, kind: str, options: Options) -> None:
+        """Refuse an `--out` that would harm a dataset, the workspace or an earlier result."""
         if options.out is None:
-            shelf = self.folder / _SHELVES[kind]
-            numbers = [int(m[0]) for p in shelf.glob("*") if (m := re.match(r"\d+", p.name))]
-            return shelf / f"{max(numbers, default=0) + 1:03d}-{safe_name(name)}"
-        out = Path(options.out).resolve()
-        if source and source.is_relative_to(out):
+            return
+        out, recorded = Path(options.out).resolve(), self.record()["dataset"]
+        datasets = [self.path_of(recorded)] if recorded else []
+        if any(dataset.is_relative_to(out) for dataset in datasets):
             raise SmallObjError(f"--out {shown(out)} holds the dataset, which is never changed.")
-        own = out.is_relative_to(self.folder) and not (source and self.folder in source.parents)
-        if source and out.is_relative_to(source) and not own:
-            raise SmallObjError(f"--out {shown(out)} lies in the dataset, which is never changed.")
+        datasets += [copy.folder for copy in [enclosing_copy(out.parent)] if copy]
+        for dataset in filter(out.is_relative_to, datasets):
+            # A workspace in the dataset's folder is not part of the dataset.
+            if not (dataset in self.folder.parents and out.is_relative_to(self.folder)):
+                raise SmallObjError(
+                    f"--out {shown(out)} lies in a dataset, which is never changed."
+                )
         if self.folder.is_relative_to(out):
             raise SmallObjError(f"--out {shown(out)} holds the workspace. Choose a new folder.")
         check_free(out, kind, options.overwrite)
-        return out
 
     @contextmanager
-    def creating(self, kind: str, folder: Path, options: Options) -> Iterator[Path]:
-        """Yield a folder to fill. It is remembered, and appears as `folder`, only when whole."""
-        with staged(folder, kind, options.overwrite and options.out is not None) as partial:
-            yield partial
-        self.remember(folder)
+    def creating(self, kind: str, name: str, options: Options) -> Iterator[Draft]:
+        """Yield a result to fill. It gets its place, and is remembered, only when it is whole."""
+
+        def place() -> Path:
+            self.check_out(kind, options)
+            if options.out is not None:
+                return Path(options.out).resolve()
+            shelf = self.folder / _SHELVES[kind]
+            numbers = [int(m[0]) for p in shelf.glob("*") if (m := re.match(r"\d+", p.name))]
+            return shelf / f"{max(numbers, default=0) + 1:03d}-{safe_name(name)}"
+
+        with staged(place) as draft:
+            yield draft
+        self.remember(draft.folder)

@@ -148,3 +148,19 @@ def test_the_voc_sample_grows_tenfold_without_an_overlap(shared):
             assert all(x1 <= a or c <= x0 or y1 <= b or d <= y0 for a, b, c, d in taken)
             assert min(x0, y0, canvas.host.width - x1, canvas.host.height - y1) >= 0
             taken.append([x0, y0, x1, y1])
+
+
+def test_evaluation_photos_without_labels_are_copied_with_their_list(voc):
+    (voc / "Annotations/im19.xml").unlink()
+    copy = oversample(voc).copy
+    assert "im19" in listed(copy, "val") and (copy / "JPEGImages/im19.png").is_file()
+
+
+def test_pasted_images_are_never_an_evaluation_split(tmp_path):
+    random_voc(tmp_path / "d/VOC2007")
+    copy = oversample("d", Options(train_split="val", eval_split="train")).copy
+    assert choose_splits(read_dataset(copy / "VOC2007")).train.name == "val"
+    with pytest.raises(SmallObjError, match="has pasted images"):
+        choose_splits(read_dataset(copy), "train", "val")
+    with pytest.raises(SmallObjError, match="only a part"):
+        choose_splits(read_dataset(copy / "VOC2007/Annotations"))

@@ -211,3 +211,16 @@ def test_free_space_is_found_exactly_when_there_is_some():
         assert free[rect[1], rect[0]] if rect else not free.any()
         outcomes[rect is None] += 1
     assert min(outcomes[True], outcomes[False]) > 20
+
+
+def test_objects_at_the_edge_are_donors_only_when_whole_ones_are_too_few(tmp_path):
+    whole = [("drone", (5 + 10 * n, 20, 12 + 10 * n, 28)) for n in range(8)]
+    source = one_host(tmp_path, [("drone", (0, 0, 9, 4)), *whole], (200, 160))
+    assert all(paste["source"]["object"] for paste in manifest(oversample(source).copy))
+
+
+def test_a_class_that_is_not_pasted_is_named_with_the_cause(tmp_path):
+    objects = [("drone", (70, 5, 78, 12)), ("bird", (5, 5, 15, 15)), ("kite", (2, 2, 50, 50))]
+    notes = " ".join(oversample(one_host(tmp_path, objects), strategy=3).notes)
+    assert "no kite. Classes that are almost never small" in notes
+    assert "no bird: the training split has none that can be cut out" in notes

@@ -14,8 +14,8 @@ from smallobj.cli import terminal
 PROGRAM = [sys.executable, "-m", "smallobj"]
 
 
-def test_the_four_commands_follow_on_and_print_json(voc, smallobj_cli, monkeypatch):
-    monkeypatch.setattr("smallobj.workflows.generators.MIN_DIVERSITY", 0)
+@pytest.mark.usefixtures("any_patches_will_do")
+def test_the_four_commands_follow_on_and_print_json(voc, smallobj_cli):
     sizes = smallobj_cli("split-sizes", "voc/", "--json").json
     small = sizes["splits"]["train"]["small"]
     assert small["objects"] == sum(small["classes"].values()) > small["difficult"] > 0
@@ -125,8 +125,8 @@ def test_a_killed_command_leaves_nothing_that_looks_finished(voc, name):
     assert left == [] if name == "SIGTERM" else all(".partial-" in folder for folder in left)
 
 
+@pytest.mark.usefixtures("any_patches_will_do")
 def test_the_demo_measures_both_arms_and_keeps_the_recorded_dataset(voc, smallobj_cli, monkeypatch):
-    monkeypatch.setattr("smallobj.workflows.generators.MIN_DIVERSITY", 0)
     monkeypatch.setattr(demo, "__kwdefaults__", {"steps": 60, "generator_steps": 2})
     smallobj_cli("split-sizes", "voc")
     result = smallobj_cli("demo", "--out", "tour")

@@ -49,17 +49,41 @@ def test_a_made_split_keeps_identical_photos_together(tmp_path):
     assert len(splits.eval.ids) == 4
 
 
-def test_a_lone_test_list_is_respected(tmp_path):
-    splits = choose_splits(read_dataset(make_voc(tmp_path, IMAGES, {"test": "abc"})))
-    assert ("".join(splits.train.ids), "".join(splits.eval.ids)) == ("defghij", "abc")
+def test_without_a_training_list_every_held_out_image_stays_out(tmp_path):
+    splits = choose_splits(read_dataset(make_voc(tmp_path, IMAGES, {"val": "abc", "test": "d"})))
+    assert ("".join(splits.train.ids), "".join(splits.eval.ids)) == ("efghij", "abc")
 
 
-def test_folders_named_as_splits_are_splits(tmp_path):
-    for folder in ("train", "valid"):
+@pytest.mark.parametrize(
+    "folders",
+    [("train", "valid"), ("Training", "testing"), ("train2017", "val2017", "test2017")],
+)
+def test_folders_named_as_splits_are_splits(tmp_path, folders):
+    for folder in folders:
         put(tmp_path / folder / "a.xml", xml_text(DRONE))
         put(tmp_path / folder / "a.png", picture(DRONE, (100, 60)))
     splits = choose_splits(read_dataset(tmp_path))
-    assert (splits.train.ids, splits.eval.ids) == (("train/a",), ("valid/a",))
+    assert splits.train.ids + splits.eval.ids == (f"{folders[0]}/a", f"{folders[1]}/a")
+
+
+@pytest.mark.parametrize("folder", [".", "splits"])
+def test_lists_outside_imagesets_are_splits(tmp_path, folder):
+    put(make_voc(tmp_path, IMAGES) / folder / "train.txt", "a\nb")
+    put(tmp_path / folder / "val.txt", "JPEGImages/c.png")
+    splits = choose_splits(read_dataset(tmp_path))
+    assert (splits.train.ids, splits.eval.ids) == (("a", "b"), ("c",))
+
+
+def test_splits_with_unknown_names_are_not_pooled(tmp_path):
+    with pytest.raises(SmallObjError, match=r"day, night.*--train-split"):
+        choose_splits(read_dataset(make_voc(tmp_path, IMAGES, {"day": "ab", "night": "c"})))
+
+
+def test_a_made_split_can_be_named_but_a_missing_one_cannot(tmp_path):
+    dataset = read_dataset(make_voc(tmp_path, IMAGES, {"train": "abcde"}))
+    assert choose_splits(dataset, "train", "val") == choose_splits(dataset)
+    with pytest.raises(SmallObjError, match="No split called 'test'"):
+        choose_splits(dataset, "train", "test")
 
 
 def test_both_years_train_together_and_2007_tests(tmp_path):

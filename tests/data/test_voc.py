@@ -1,4 +1,5 @@
 import json
+import sys
 import unicodedata
 
 import numpy as np
@@ -80,6 +81,11 @@ def test_safe_repairs_are_made_and_reported(tmp_path, text, box, word):
         (CLEAN.replace(">drone<", "><"), "name"),
         (CLEAN.replace("<difficult>0", "<difficult>maybe"), "maybe"),
         (CLEAN.replace("bndbox", "robndbox"), "rotated"),
+        (CLEAN.replace("object>", "Object>"), "outside an"),
+        (
+            CLEAN.replace("<object>", "<all><object>").replace("</object>", "</object></all>"),
+            "outside an",
+        ),
         (xml_text(DRONE, size=(200, 120)), "200x120"),
         (xml_text([("drone", (150, 10, 160, 20))]), "outside"),
         (xml_text([("drone", (-0.9, -0.8, 0.3, 0.4))]), "fractions"),
@@ -120,6 +126,22 @@ def test_a_label_never_takes_the_photo_of_its_namesake(tmp_path):
     assert samples["day/a"].image_file is None and samples["night/a"].image_file
 
 
+@pytest.mark.parametrize("folders", [("train", "test"), ("day", "night")])
+def test_a_label_never_takes_an_unlabelled_photo_from_another_set(tmp_path, folders):
+    for name in ("a.xml", "b.xml"):
+        put(tmp_path / folders[0] / name, CLEAN)
+    for folder, name in zip(folders, ("a.png", "b.png"), strict=True):
+        put(tmp_path / folder / name, picture(DRONE, (100, 60)))
+    assert read_dataset(tmp_path).samples["b"].image_file is None
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux stores such names")
+def test_a_name_that_is_not_text_is_refused(tmp_path):
+    put(tmp_path / "caf\udce9.xml", CLEAN)
+    with pytest.raises(SmallObjError, match=r"caf.*UTF-8"):
+        read_dataset(tmp_path)
+
+
 def test_two_photos_for_one_label_are_refused(tmp_path):
     put(make_voc(tmp_path, {"a": DRONE}) / "JPEGImages/a.jpg", picture(DRONE, (100, 60)))
     with pytest.raises(SmallObjError, match=r"a\.jpg.*a\.png"):
@@ -158,7 +180,7 @@ def test_photos_labelled_upright_are_read_upright(tmp_path, orientation, suffix)
     assert_square_is_under_box(read_dataset(tmp_path).samples["a"])
 
 
-@pytest.mark.parametrize("suffix", [".jpg", ".png"])
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif"])
 def test_photos_labelled_as_stored_are_not_turned(tmp_path, suffix):
     exif = Image.Exif()
     exif[0x112] = 6
@@ -167,8 +189,9 @@ def test_photos_labelled_as_stored_are_not_turned(tmp_path, suffix):
     assert_square_is_under_box(only_sample(tmp_path))
 
 
-def test_a_rotation_that_nothing_decides_is_refused(tmp_path):
-    save_turned(tmp_path / "a.jpg", 3)
+@pytest.mark.parametrize("name", ["a.jpg", "a.tif"])
+def test_a_rotation_that_nothing_decides_is_refused(tmp_path, name):
+    save_turned(tmp_path / name, 3)
     put(tmp_path / "a.xml", CLEAN)
     with pytest.raises(SmallObjError, match=r"a\.xml.*EXIF"):
         read_dataset(tmp_path)

@@ -82,3 +82,22 @@ def test_the_quick_recipe_learns_real_photos(shared):
     hardhat = read_dataset(shared / "data/hardhat")
     options = Options(train_split="scarce", classes=["helmet"])
     assert evaluate(hardhat.root, options, steps=40).map["medium"] > 0.4
+
+
+def test_the_advised_baseline_has_the_copys_splits(voc):
+    oversample(voc, Options(train_split="val", eval_split="train"))
+    advice = evaluate(**BRIEF).notes[-1]
+    assert advice.endswith("smallobj evaluate voc --train-split val --eval-split train")
+
+
+def test_a_copy_of_an_edited_dataset_is_said_to_be_old(voc):
+    oversample(voc, strategy=2)
+    assert "changed" not in " ".join(evaluate(**BRIEF).notes)
+    (voc / "Annotations/im00.xml").unlink()
+    assert evaluate(**BRIEF).notes[0].endswith("run: smallobj oversample --strategy 2")
+
+
+def test_a_run_on_a_copy_is_not_written_into_either_dataset(voc):
+    for dataset in (voc, oversample(voc).copy):
+        with pytest.raises(SmallObjError, match="never changed"):
+            evaluate(None, Options(out=dataset / "run"), **BRIEF)

@@ -7,13 +7,6 @@ import pytest
 
 from builders import COLOURS, listed, manifest, picture, put, read_objects, read_rgb, xml_text
 from smallobj import Options, SmallObjError, oversample, train_dcgan
-from smallobj.workflows import generators
-
-
-@pytest.fixture
-def any_patches_will_do(monkeypatch):
-    """Lets a generator of two steps through the check for collapse."""
-    monkeypatch.setattr(generators, "MIN_DIVERSITY", 0)
 
 
 def count(voc, name, split="train"):
@@ -34,9 +27,15 @@ def test_it_learns_from_the_training_split_and_auxiliary_folders(voc):
     assert train_dcgan(voc, class_name="bird", auxiliary=["extra"], steps=3) == result
 
 
-def test_a_folder_of_labelled_scenes_is_not_auxiliary_data(voc):
-    with pytest.raises(SmallObjError, match="scenes"):
-        train_dcgan(voc, class_name="bird", auxiliary=[voc], steps=1)
+@pytest.mark.parametrize(
+    ("folder", "cause"),
+    [("voc", "scenes"), ("voc/JPEGImages", "scenes"), ("zoo", "several classes.*Bird")],
+)
+def test_a_folder_of_other_things_is_not_auxiliary_data(voc, folder, cause):
+    for name in ("Bird", "horse"):
+        put(Path(f"zoo/{name}/a.png"), picture([], (32, 32)))
+    with pytest.raises(SmallObjError, match=cause):
+        train_dcgan(voc, class_name="bird", auxiliary=folder, steps=1)
 
 
 @pytest.mark.parametrize("strategy", [4, 5])
@@ -85,12 +84,13 @@ def test_a_generator_that_saw_anything_else_is_not_used(voc, change):
         oversample(voc, options, strategy=5)
 
 
-def test_a_collapsed_generator_labels_nothing(voc):
+@pytest.mark.parametrize(("auxiliary", "cause"), [(["extra"], "hardly vary"), ([], "unlike")])
+def test_an_untrained_generator_labels_nothing(voc, auxiliary, cause):
     for n in range(9):
         put(Path(f"extra/{n}.png"), picture([], (32, 32), n) * 8)
-    grey = train_dcgan(voc, class_name="bird", auxiliary=["extra"], steps=1)
+    grey = train_dcgan(voc, class_name="bird", auxiliary=auxiliary, steps=1)
     assert "will not use" in grey.notes[-1]
-    with pytest.raises(SmallObjError, match="hardly vary"):
+    with pytest.raises(SmallObjError, match=cause):
         oversample(strategy=5)
 
 

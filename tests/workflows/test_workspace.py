@@ -96,3 +96,21 @@ def test_a_record_that_cannot_be_trusted_is_named(voc, text, cause):
     put(Path("smallobj-work/smallobj.json"), text)
     with pytest.raises(SmallObjError, match=f"smallobj.json.*{cause}"):
         split_sizes(voc)
+
+
+def test_a_copy_that_has_lost_files_is_not_reused(voc):
+    first = oversample(voc).copy
+    next(first.rglob("*_paste1.png")).unlink()
+    assert oversample(voc).copy != first
+
+
+def test_two_commands_at_once_keep_both_results(voc):
+    others = []
+
+    class StartsAnother(Progress):
+        def drain(self, *arguments):
+            others.append(oversample(voc, Options(seed=1)).copy)
+            super().drain(*arguments)
+
+    mine = oversample(voc, Options(progress=StartsAnother())).copy
+    assert [path.name for path in (*others, mine)] == ["001-strategy-3", "002-strategy-3"]

@@ -1,0 +1,52 @@
+"""What to run next, for someone who has a copy."""
+
+import shlex
+from dataclasses import asdict
+
+from smallobj.augment.strategies import Pasting
+from smallobj.data.voc_layout import stamp
+from smallobj.files import Stored, shown
+from smallobj.workflows.workspace import Workspace
+
+
+def _source_arguments(workspace: Workspace, copy: Stored) -> list[str]:
+    made = copy.record
+    splits = ["--train-split", made["train_split"], "--eval-split", made["eval_split"]]
+    return [shown(workspace.path_of(made["source"])), *splits]
+
+
+def oversample_command(workspace: Workspace, copy: Stored, strategy: str) -> str:
+    """The command that makes a copy like this one, with the given strategy."""
+    made, recorded = copy.record, workspace.record()
+    words = ["smallobj", "oversample", "--strategy", strategy]
+    defaults = asdict(Pasting(made["settings"]["strategy"]))
+    for name, value in made["settings"].items():
+        if value != defaults[name]:
+            words.append("--" + name.replace("_", "-"))
+            words += [] if value is True else [",".join(value) if name == "classes" else str(value)]
+    same_splits = all(made[key] == recorded[key] for key in ("train_split", "eval_split"))
+    if made["source"] != recorded["dataset"] or not same_splits:
+        words += _source_arguments(workspace, copy)
+    return shlex.join(words)
+
+
+def changed_source_notes(workspace: Workspace, copy: Stored) -> list[str]:
+    """A note with the command for a new copy, if the dataset has been edited since this one."""
+    source = workspace.path_of(copy.record["source"])
+    if not source.is_dir() or stamp(source) == copy.record["source_stamp"]:
+        return []
+    command = oversample_command(workspace, copy, copy.record["settings"]["strategy"])
+    return [
+        f"Files in {shown(source)} have changed since the copy {shown(copy.folder)} was made, "
+        f"which keeps the old labels and splits. To make a new one, run: {command}"
+    ]
+
+
+def baseline_notes(workspace: Workspace, copy: Stored) -> list[str]:
+    """A note on how to get the score that a copy's is to be compared with."""
+    if not workspace.path_of(copy.record["source"]).is_dir():
+        return []
+    return [
+        "For the score without the copy, run this with the same other options: "
+        + shlex.join(["smallobj", "evaluate", *_source_arguments(workspace, copy)])
+    ]

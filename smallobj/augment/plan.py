@@ -3,16 +3,17 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+import cv2
 import numpy as np
 
 from smallobj import boxes
-from smallobj.boxes import Bools, Ints, Rect
+from smallobj.boxes import Bools, Rect
 from smallobj.data.crops import PatchBank
 from smallobj.structures import Objects, Sample
 
 GAP = 1
 """Free pixels between a paste and any other box."""
-_QUICK_TRIES = 16
+_QUICK_TRIES = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,28 +75,29 @@ class FreeSpace:
     """The part of an image that no box takes."""
 
     def __init__(self, host: Sample) -> None:
-        self._size = np.array((host.width, host.height))
-        self._taken: Ints = boxes.covered_pixels(host.objects.boxes)
+        self._taken = np.zeros((host.height, host.width), np.uint8)
+        self._too_large: list[tuple[int, int]] = []
+        for x0, y0, x1, y1 in boxes.covered_pixels(host.objects.boxes).tolist():
+            self._claim((x0, y0, x1, y1))
+
+    def _claim(self, rect: Rect) -> Rect:
+        x0, y0, x1, y1 = rect
+        self._taken[max(y0 - GAP, 0) : y1 + GAP, max(x0 - GAP, 0) : x1 + GAP] = 1
+        return rect
 
     def take(self, width: int, height: int, rng: np.random.Generator) -> Rect | None:
         """Claim a rectangle, uniformly among the free ones. `None` means that there is none."""
-        choices = self._size - (width, height) + 1
-        if choices.min() < 1:
+        rows, columns = self._taken.shape[0] - height + 1, self._taken.shape[1] - width + 1
+        if min(rows, columns) < 1 or any(width >= w and height >= h for w, h in self._too_large):
             return None
-        # The top-left corners that each taken box rules out.
-        barred = self._taken + np.array((1 - width - GAP, 1 - height - GAP, GAP, GAP))
-        tries = rng.integers(choices, size=(_QUICK_TRIES, 1, 2))
-        hits = ((tries >= barred[:, :2]) & (tries < barred[:, 2:])).all(axis=2).any(axis=1)
-        if not hits.all():
-            x, y = tries[hits.argmin(), 0].tolist()
-        else:
-            free = np.ones(choices[::-1], dtype=bool)
-            for x0, y0, x1, y1 in np.maximum(barred, 0).tolist():
-                free[y0:y1, x0:x1] = False
-            corners = np.flatnonzero(free)
-            if not len(corners):
-                return None
-            y, x = divmod(int(rng.choice(corners)), free.shape[1])
-        rect = (x, y, x + width, y + height)
-        self._taken = np.vstack([self._taken, rect])
-        return rect
+        for _ in range(_QUICK_TRIES):
+            y, x = divmod(int(rng.integers(rows * columns)), columns)
+            if not np.count_nonzero(self._taken[y : y + height, x : x + width]):
+                return self._claim((x, y, x + width, y + height))
+        barred = cv2.dilate(self._taken, np.ones((height, width), np.uint8), anchor=(0, 0))
+        corners = np.flatnonzero(barred[:rows, :columns] == 0)
+        if not len(corners):
+            self._too_large.append((width, height))
+            return None
+        y, x = divmod(int(rng.choice(corners)), columns)
+        return self._claim((x, y, x + width, y + height))

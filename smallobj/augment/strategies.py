@@ -1,5 +1,6 @@
 """The paper's five oversampling strategies, as plans. See docs/methods.md."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -119,14 +120,18 @@ class _Planner:
         return np.flatnonzero(is_small(host.objects.boxes) & self._chosen[host.objects.labels])
 
     def _own(self, host: Sample, rng: np.random.Generator) -> Iterator[Donation | None]:
-        labels = host.objects.labels
+        """Each small object again, or the host's others of its class if it cannot be cut out."""
+        labels = host.objects.labels.tolist()
         pieces = {index: self._donors.cut_out(host, index) for index in self._small(host).tolist()}
+        stand_ins = defaultdict(list)
+        for piece in filter(None, pieces.values()):
+            stand_ins[labels[piece.index]].append(piece)
         for index, own in pieces.items():
-            usable = (
-                [own] if own else [p for i, p in pieces.items() if p and labels[i] == labels[index]]
-            )
-            for turn in range(self._pasting.per_object):
-                yield self._donors.donate(usable[turn % len(usable)], rng) if usable else None
+            usable = [own] if own else stand_ins[labels[index]]
+            for _ in range(self._pasting.per_object):
+                yield (
+                    self._donors.donate(usable[rng.integers(len(usable))], rng) if usable else None
+                )
 
     def _donations(self, host: Sample, rng: np.random.Generator) -> Iterator[Donation | None]:
         strategy, per_object = self._pasting.strategy, self._pasting.per_object

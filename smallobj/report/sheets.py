@@ -35,8 +35,7 @@ def _grid(tiles: Sequence[Image.Image], columns: int) -> Image.Image:
     return sheet
 
 
-def _paste_tile(folder: Path, paste: Mapping[str, Any]) -> Image.Image:
-    pixels = read_file(folder / paste["file"])
+def _paste_tile(pixels: Pixels, paste: Mapping[str, Any]) -> Image.Image:
     x0, y0, x1, y1 = paste["box"]
     left, top = (
         max(min((low + high - _VIEW) // 2, length - _VIEW), 0)
@@ -62,8 +61,14 @@ def paste_sheet(
     for paste in sorted(pastes, key=lambda paste: stable_hash(paste["image"], paste["box"])):
         groups[paste["class"], paste["kind"]].append(paste)
     chosen = [paste for turn in zip_longest(*groups.values()) for paste in turn if paste]
-    chosen = sorted(chosen[: columns * rows], key=lambda paste: (paste["class"], paste["kind"]))
-    return _grid([_paste_tile(folder, paste) for paste in chosen], columns)
+    chosen = chosen[: columns * rows]
+    tiles = []
+    for file in dict.fromkeys(paste["file"] for paste in chosen):
+        pixels = read_file(folder / file)
+        tiles += [
+            (p["class"], p["kind"], _paste_tile(pixels, p)) for p in chosen if p["file"] == file
+        ]
+    return _grid([tile for *_, tile in sorted(tiles, key=lambda tile: tile[:2])], columns)
 
 
 def sample_sheet(patches: Pixels) -> Image.Image:

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import groupby
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ from torch import Tensor
 from smallobj import boxes
 from smallobj.data.images import Pixels, convert, read_pixels
 from smallobj.seeds import stream
-from smallobj.structures import Sample
+from smallobj.structures import Objects, Sample
 from smallobj.training.pyramid import Pyramid, at_octave
 
 Target = dict[str, Tensor]
@@ -22,6 +23,7 @@ AIMED_SHARE = 0.85
 """The share of crops that are placed over an object. The others fall anywhere."""
 MIN_VISIBLE = 0.6
 """An object that a crop leaves less of is ignored."""
+_PIXELS_PER_CROP = 1_000_000
 
 
 def as_input(pictures: Sequence[Pixels] | Pixels, device: torch.device) -> Tensor:
@@ -46,8 +48,20 @@ class Batches:
     flip: bool
     seed: int
 
+    @cached_property
+    def _crops_per_visit(self) -> int:
+        """Decoding a large photo costs more than learning from a crop, so it gives several."""
+        pixels = np.median([sample.width * sample.height for sample in self.samples])
+        return int(np.clip(pixels // _PIXELS_PER_CROP, 1, max(self.batch // 4, 1)))
+
     def __call__(self, step: int) -> tuple[list[Pixels], list[Target]]:
-        crops = [self._crop(n) for n in range(step * self.batch, (step + 1) * self.batch)]
+        crops = []
+        numbers = range(step * self.batch, (step + 1) * self.batch)
+        for visit, run in groupby(numbers, lambda number: number // self._crops_per_visit):
+            epoch, place = divmod(visit, len(self.samples))
+            sample = self.samples[_epoch_order(self.seed, epoch, len(self.samples))[place]]
+            pixels = convert(read_pixels(sample))
+            crops += [self._crop(pixels, sample.objects, number) for number in run]
         return [picture for picture, _ in crops], [target for _, target in crops]
 
     def _start(self, rng: np.random.Generator, length: int, span: boxes.Floats | None) -> int:
@@ -57,13 +71,11 @@ class Batches:
             low, high = max(low, int(np.ceil(span[1])) - self.crop), min(high, int(span[0]))
         return int(rng.integers(min(low, high), high + 1))
 
-    def _crop(self, number: int) -> tuple[Pixels, Target]:
-        epoch, place = divmod(number, len(self.samples))
-        sample = self.samples[_epoch_order(self.seed, epoch, len(self.samples))[place]]
-        rng, objects = stream(self.seed, "crop", number), sample.objects
+    def _crop(self, photo: Pixels, objects: Objects, number: int) -> tuple[Pixels, Target]:
+        rng = stream(self.seed, "crop", number)
         focus = objects.boxes[rng.integers(len(objects))] if len(objects) else None
         octave = 0 if focus is None else int(self.pyramid.octave_of(focus))
-        pixels, factors = at_octave(convert(read_pixels(sample)), octave)
+        pixels, factors = at_octave(photo, octave)
         aim = focus * factors if focus is not None and rng.random() < AIMED_SHARE else None
         height, width = pixels.shape[:2]
         x = self._start(rng, width, None if aim is None else aim[0::2])

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import torch
 
 from smallobj.errors import SmallObjError, unknown
+from smallobj.progress import duration
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,13 @@ class Compute:
                 yield
             except torch.OutOfMemoryError as error:
                 raise SmallObjError(f"{self} ran out of memory. Try --device cpu.") from error
+
+    def estimate(self, seconds: float) -> str:
+        """Words for work that takes this long on two processor cores with bfloat16."""
+        if self.device.type != "cpu":
+            return f"on {self}, probably under {duration(seconds)}"
+        slowdown = 2.0 if self.dtype == torch.float32 else 1.0
+        return f"on {self}, about {duration(seconds * slowdown)} with two cores"
 
     def __str__(self) -> str:
         return f"{self.device} ({str(self.dtype).removeprefix('torch.')})"

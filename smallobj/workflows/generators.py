@@ -91,8 +91,8 @@ def _train(
     count = len(crops)
     crops += progress.track(ordered_map(auxiliary_crop, extra, 1), "Reading", len(extra))
     progress.say(
-        f"Training a generator for {name} on {counted(len(crops), 'crop')}: {steps:,} steps on "
-        f"{compute}, about {duration(steps * _SECONDS_PER_STEP)} on two processor cores."
+        f"Training a generator for {name} on {counted(len(crops), 'crop')}: {steps:,} steps "
+        f"{compute.estimate(steps * _SECONDS_PER_STEP)}."
     )
     with workspace.creating("generator", name, options) as draft:
         quality = train_into(draft.folder, np.array(crops), steps, options.seed, compute, progress)

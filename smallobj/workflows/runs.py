@@ -20,7 +20,6 @@ from smallobj.files import (
     write_text,
     writing,
 )
-from smallobj.progress import duration
 from smallobj.structures import Detections, Objects, Sample
 from smallobj.workflows.source import Source
 from smallobj.workflows.workspace import key_of
@@ -80,8 +79,8 @@ def trained_run(
     compute = choose_compute(options.device)
     options.progress.say(
         f"No finished run matches. Training {recipe.detector} ({recipe.name}) on "
-        f"{counted(len(samples), 'image')}: {recipe.steps:,} steps on {compute}, about "
-        f"{duration(recipe.seconds)} on two processor cores."
+        f"{counted(len(samples), 'image')}: {recipe.steps:,} steps "
+        f"{compute.estimate(recipe.seconds)}."
     )
     with workspace.creating("run", recipe.detector, options) as draft:
         model, losses = train_detector(

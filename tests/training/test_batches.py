@@ -24,7 +24,9 @@ def scene(tmp_path):
     return read_dataset(make_voc(tmp_path, {"a": SCENE, "empty": []}, size=(320, 240)))
 
 
-def test_crops_keep_their_boxes_on_their_objects(scene):
+@pytest.mark.parametrize("counts_as_large", [1000, 10**6])
+def test_crops_keep_their_boxes_on_their_objects(scene, monkeypatch, counts_as_large):
+    monkeypatch.setattr("smallobj.training.batches._PIXELS_PER_CROP", counts_as_large)
     batches = Batches(list(scene.samples.values()), PYRAMID, 80, 8, flip=True, seed=0)
     sizes = set()
     for step in range(20):

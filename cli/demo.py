@@ -5,9 +5,10 @@ from typing import Any
 import click
 
 from smallobj.cli.options import workflow
-from smallobj.cli.terminal import points, print_table
-from smallobj.evaluation.ap import COLUMNS
+from smallobj.cli.terminal import print_table
 from smallobj.files import shown
+from smallobj.report.tables import points
+from smallobj.sizes import COLUMNS
 from smallobj.workflows.tour import DemoResult, demo
 
 

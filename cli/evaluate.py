@@ -1,15 +1,19 @@
 """`smallobj evaluate`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
-from smallobj.cli.options import workflow
-from smallobj.cli.terminal import points, print_table
-from smallobj.detectors.recipes import DETECTORS, RECIPES
+from smallobj.cli.options import FOREIGN, SCORING, TRAINING, group, workflow
+from smallobj.cli.terminal import print_table
 from smallobj.errors import counted
-from smallobj.evaluation.ap import COLUMNS, METRICS, PROTOCOLS
+from smallobj.evaluation.diagnosis import FATES, FAULTS
+from smallobj.evaluation.scores import Scores
 from smallobj.files import shown
+from smallobj.report.score_parts import spoken
+from smallobj.report.tables import points
+from smallobj.sizes import COLUMNS
 from smallobj.workflows.evaluation import EvaluationResult, evaluate
 
 
@@ -17,39 +21,40 @@ def _show(result: EvaluationResult) -> None:
     def row(name: str, ap: dict[str, float | None], objects: dict[str, int]) -> list[str]:
         return [name, *(cell for c in COLUMNS for cell in (points(ap[c]), f"({objects[c]:,})"))]
 
-    totals = {c: sum(objects[c] for objects in result.objects.values()) for c in COLUMNS}
     click.echo(
         f"\nAP in points (and objects to find) on {counted(result.images, 'image')} of "
-        f"{result.eval_split}, by metric {result.scoring.metric} and protocol "
-        f"{result.scoring.protocol}:"
+        f"{result.eval_split}, by {result.scoring.words}:"
     )
     print_table(
         ["class", *(cell for column in COLUMNS for cell in (column, ""))],
         (row(name, ap, result.objects[name]) for name, ap in result.ap.items()),
-        row("mAP", result.map, totals),
+        row("mAP", result.map, Scores(result.ap, result.objects).totals),
     )
-    click.echo(f"\nRun: {shown(result.run)}, trained on {shown(result.dataset)}")
+    click.echo(f"\nErrors among the detections with a score of {result.min_score:.3g} or more:")
+    for part, kinds in (("objects", FATES), ("false_detections", FAULTS)):
+        counts = [getattr(errors, part) for errors in result.errors.values()]
+        print_table(
+            [f"{spoken(part):16}", *COLUMNS],
+            ([spoken(kind), *(f"{size[kind]:,}" for size in counts)] for kind in kinds),
+        )
+        click.echo()
+    if result.run:
+        click.echo(f"Run: {shown(result.run)}, trained on {shown(result.dataset)}")
+    click.echo(f"Report: {shown(result.report)}")
 
 
 @click.command("evaluate")
-@click.option("--detector", default="cpssd", show_default=True, metavar="|".join(DETECTORS))
 @click.option(
-    "--recipe",
-    default="quick",
-    show_default=True,
-    metavar="|".join(RECIPES),
-    help="quick downloads a pretrained backbone once. scratch needs none, and is far weaker.",
+    "--predictions",
+    type=click.Path(path_type=Path),
+    help="Score these detections and train nothing: VOC devkit, COCO JSON or YOLO text.",
 )
-@click.option("--steps", type=int, help="Training steps.  [default: by the dataset's size]")
-@click.option("--flip/--no-flip", default=True, help="Mirror half the training crops (default).")
-@click.option("--metric", type=click.Choice(METRICS), default="voc", show_default=True)
-@click.option("--protocol", type=click.Choice(PROTOCOLS), default="ignore", show_default=True)
-@click.option("--count-difficult", is_flag=True, help="Also score objects flagged difficult.")
+@group(*FOREIGN, *TRAINING, *SCORING)
 @workflow(_show)
 def command(**arguments: Any) -> EvaluationResult:
-    """Train a detector on DATASET, and score it per size and class on the evaluation split.
+    """Score a detector per size and class on the evaluation split of DATASET.
 
-    Without DATASET, it takes the newest copy, and prints the command for the score to compare
-    with. Both get the same number of steps. A finished run is reused.
+    Without --predictions, it trains one first, unless a finished run matches. Without DATASET, it
+    takes the newest copy.
     """
     return evaluate(**arguments)

@@ -12,7 +12,8 @@ _COMMANDS = {
     "split-sizes": "Count objects per class and size, and write one annotation set per size.",
     "oversample": "Write a copy of the dataset with many more small objects.",
     "train-dcgan": "Train a generator of small objects for one class.",
-    "evaluate": "Train a detector, and score it per size and class.",
+    "evaluate": "Score a detector per size and class: your own, or one trained here.",
+    "compare": "Say whether a copy helps, with intervals over images and seeds.",
     "demo": "Run the whole loop on a drawn dataset, with no download.",
 }
 
@@ -56,7 +57,7 @@ def run(arguments: list[str]) -> int:
         where = f"{error.filename}: " if error.filename else ""
         status, message = 1, f"Error: {where}{error.strerror or error}."
     except (click.Abort, KeyboardInterrupt):
-        status, message = 130, "Interrupted. Finished results are kept, and the rest is removed."
+        status, message = 130, "Interrupted. Finished work is kept: run the same command to go on."
     else:
         return 0
     click.echo(message, err=True)

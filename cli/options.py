@@ -3,13 +3,17 @@
 import json
 from collections.abc import Callable
 from dataclasses import asdict, fields
-from functools import wraps
+from functools import reduce, wraps
 from pathlib import Path
 from typing import Any
 
 import click
 
 from smallobj.cli.terminal import TerminalProgress
+from smallobj.detectors.recipes import DETECTORS, RECIPES
+from smallobj.evaluation.ap import METRICS
+from smallobj.evaluation.scores import PROTOCOLS
+from smallobj.workflows import generators
 from smallobj.workflows.options import Options
 
 
@@ -25,6 +29,12 @@ _DATASET = (
     click.option("--train-split", metavar="NAME", help="The split to learn from."),
     click.option("--eval-split", metavar="NAME", help="The split to score on."),
     click.option("--classes", metavar="A,B", callback=_names, help="Work on and score only these."),
+    click.option(
+        "--sizes",
+        metavar="RULE",
+        help="The largest small and medium object: 16,48 or 2%,8% by longer side, area:400,4000, "
+        "area:0.1%,1%, paper or coco. Later commands keep it.  [default: 32,64]",
+    ),
 )
 _SHARED = (
     click.option("--out", type=click.Path(path_type=Path), help="A new folder for the result."),
@@ -35,13 +45,72 @@ _SHARED = (
     click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON document."),
 )
 
+TRAINING = (
+    click.option("--detector", default="cpssd", show_default=True, metavar="|".join(DETECTORS)),
+    click.option(
+        "--recipe",
+        default="quick",
+        show_default=True,
+        metavar="|".join(RECIPES),
+        help="quick downloads a pretrained backbone once. scratch needs none, and is far weaker.",
+    ),
+    click.option("--steps", type=int, help="Training steps.  [default: by the dataset's size]"),
+    click.option(
+        "--flip/--no-flip", default=True, help="Mirror half the training crops (default)."
+    ),
+)
+PASTING = (
+    click.option(
+        "--per-object", default=3, show_default=True, help="Pastes per small host object."
+    ),
+    click.option(
+        "--min-crops",
+        default=generators.ENOUGH_CROPS,
+        show_default=True,
+        help="Strategies 4 and 5 train a generator for a class with this many objects.",
+    ),
+    click.option(
+        "--generator-steps",
+        default=generators.STEPS,
+        show_default=True,
+        help="Steps for each of those.",
+    ),
+)
+SCORING = (
+    click.option("--metric", type=click.Choice(METRICS), default="voc", show_default=True),
+    click.option("--protocol", type=click.Choice(PROTOCOLS), default="ignore", show_default=True),
+    click.option("--count-difficult", is_flag=True, help="Also score objects flagged difficult."),
+    click.option(
+        "--min-score",
+        type=float,
+        help="The cut-off for counting errors. AP has none.  [default: where precision is recall]",
+    ),
+)
+FOREIGN = (
+    click.option(
+        "--names",
+        type=click.Path(path_type=Path),
+        help="What the numbers in --predictions mean: COCO labels, data.yaml or classes.txt.",
+    ),
+    click.option(
+        "--skip-unknown",
+        is_flag=True,
+        help="Leave out detections of images and classes that DATASET lacks.",
+    ),
+)
 
-def workflow(
-    show: Callable[[Any], None], dataset: bool = True
-) -> Callable[[Callable[..., Any]], Callable[..., None]]:
+Command = Callable[..., Any]
+
+
+def group(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Several options as one decorator."""
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+def workflow(show: Callable[[Any], None], dataset: bool = True) -> Callable[[Command], Command]:
     """Give a command the shared options as one `options` argument, and print what it returns."""
 
-    def decorate(function: Callable[..., Any]) -> Callable[..., None]:
+    def decorate(function: Command) -> Command:
         @wraps(function)
         def command(as_json: bool, **given: Any) -> None:
             shared = {f.name: given.pop(f.name) for f in fields(Options) if f.name in given}
@@ -55,8 +124,6 @@ def workflow(
                 if note not in progress.said:
                     progress.say(f"Note: {note}")
 
-        for option in reversed((*(_DATASET if dataset else ()), *_SHARED)):
-            command = option(command)
-        return command
+        return group(*(_DATASET if dataset else ()), *_SHARED)(command)
 
     return decorate

@@ -4,12 +4,11 @@ from typing import Any
 
 import click
 
-from smallobj.augment.strategies import SKIP_REASONS, STRATEGIES
-from smallobj.cli.options import workflow
+from smallobj.augment.strategies import DEFAULT_STRATEGY, SKIP_REASONS, STRATEGIES
+from smallobj.cli.options import PASTING, group, workflow
 from smallobj.cli.terminal import print_table
 from smallobj.errors import counted
 from smallobj.files import shown
-from smallobj.workflows import generators
 from smallobj.workflows.copies import CopyResult, oversample
 
 _COUNTS = ("before", "real", "shrunk", "generated", "after")
@@ -36,21 +35,11 @@ def _show(result: CopyResult) -> None:
 
 
 @click.command("oversample")
-@click.option("--strategy", type=click.Choice(STRATEGIES), default="3", show_default=True)
-@click.option("--per-object", default=3, show_default=True, help="Pastes per small host object.")
+@click.option(
+    "--strategy", type=click.Choice(STRATEGIES), default=DEFAULT_STRATEGY, show_default=True
+)
 @click.option("--flip", is_flag=True, help="Mirror half the pastes. Not for signs or text.")
-@click.option(
-    "--min-crops",
-    default=generators.ENOUGH_CROPS,
-    show_default=True,
-    help="Strategies 4 and 5 train a generator for a class with this many objects.",
-)
-@click.option(
-    "--generator-steps",
-    default=generators.STEPS,
-    show_default=True,
-    help="Steps for each of those.",
-)
+@group(*PASTING)
 @workflow(_show)
 def command(**arguments: Any) -> CopyResult:
     """Write a copy of DATASET whose training split has many more small objects.

@@ -8,8 +8,8 @@ import click
 from smallobj.cli.options import workflow
 from smallobj.cli.terminal import print_table
 from smallobj.files import shown
-from smallobj.report.tables import BucketCounts
-from smallobj.sizes import BUCKETS, MEDIUM_LIMIT, SMALL_LIMIT
+from smallobj.report.counts import BucketCounts
+from smallobj.sizes import BUCKETS
 from smallobj.workflows.sizes import SizesResult, split_sizes
 
 
@@ -36,13 +36,12 @@ def _show_split(title: str, sizes: dict[str, BucketCounts]) -> None:
 
 
 def _show(result: SizesResult) -> None:
-    click.echo(f"Sizes by longer side: small up to {SMALL_LIMIT} pixels, medium to {MEDIUM_LIMIT}.")
+    click.echo(f"Objects are {result.sizes.words}.")
     roles = {result.train_split: " (training)", result.eval_split: " (evaluation)"}
-    for name in sorted(
-        result.splits, key=lambda name: (name != result.train_split, name not in roles)
-    ):
-        _show_split(name + roles.get(name, ""), result.splits[name])
+    for name, sizes in result.splits.items():
+        _show_split(name + roles.get(name, ""), sizes)
     click.echo(f"\nAnnotations per size: {shown(result.annotations)}")
+    click.echo(f"Report: {shown(result.report)}")
 
 
 @click.command("split-sizes")

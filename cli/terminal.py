@@ -91,8 +91,3 @@ def print_table(
         gaps = [" " * (width - cell_len(cell)) for width, cell in zip(widths, row, strict=True)]
         figures = (gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True))
         click.echo("  ".join((row[0] + gaps[0], *figures)).rstrip())
-
-
-def points(fraction: float | None) -> str:
-    """AP in points, or a dash where there was nothing to find."""
-    return "-" if fraction is None else f"{100 * fraction:.1f}"

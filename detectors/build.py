@@ -32,13 +32,14 @@ def train_detector(
     compute: Compute,
     workers: int | None,
     progress: Progress,
+    unfinished: Path,
 ) -> tuple[nn.Module, list[float]]:
     """A trained network, and its loss at each step."""
     batches = Batches(samples, recipe.pyramid, recipe.crop, recipe.batch, recipe.flip, seed)
     schedule = Schedule(recipe.steps, recipe.learning_rate, recipe.backbone_rate)
     with compute.session(seed):
         model = build_detector(recipe, classes, pretrained=True)
-        return model, fit(model, batches, schedule, compute, workers, progress)
+        return model, fit(model, batches, schedule, compute, workers, progress, unfinished)
 
 
 def load_detector(recipe: Recipe, classes: int, weights: Path, compute: Compute) -> nn.Module:

@@ -38,6 +38,10 @@ class Recipe:
         return Pyramid(self.crop * 13 // 16, self.octaves)
 
     @property
+    def words(self) -> str:
+        return f"{self.detector} ({self.name}) for {self.steps:,} steps"
+
+    @property
     def seconds(self) -> float:
         """Roughly how long training takes on two cores with bfloat16."""
         pixels_per_second = 3.7e6 if self.backbone else 9e6

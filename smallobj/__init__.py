@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from smallobj.data.voc import read_dataset
     from smallobj.errors import SmallObjError
     from smallobj.progress import Progress
+    from smallobj.workflows.comparison import compare
     from smallobj.workflows.copies import oversample
     from smallobj.workflows.evaluation import evaluate
     from smallobj.workflows.generators import train_dcgan
@@ -18,6 +19,7 @@ __all__ = [
     "Options",
     "Progress",
     "SmallObjError",
+    "compare",
     "demo",
     "evaluate",
     "oversample",
@@ -31,6 +33,7 @@ _HOMES = {
     "Options": "workflows.options",
     "Progress": "progress",
     "SmallObjError": "errors",
+    "compare": "workflows.comparison",
     "demo": "workflows.tour",
     "evaluate": "workflows.evaluation",
     "oversample": "workflows.copies",

@@ -10,16 +10,18 @@ Rect = tuple[int, int, int, int]
 """A box of whole pixels."""
 
 
+def _sides(boxes: Floats | Ints) -> tuple[Floats | Ints, Floats | Ints]:
+    return boxes[..., 2] - boxes[..., 0], boxes[..., 3] - boxes[..., 1]
+
+
 def area(boxes: Floats | Ints) -> Floats:
     """Areas of `(..., 4)` boxes."""
-    sides = (boxes[..., 2:] - boxes[..., :2]).astype(np.float64)
-    return sides[..., 0] * sides[..., 1]
+    return np.multiply(*_sides(boxes), dtype=np.float64)
 
 
 def longer_side(boxes: Floats | Ints) -> Floats:
     """Longer sides of `(..., 4)` boxes."""
-    sides = (boxes[..., 2:] - boxes[..., :2]).astype(np.float64)
-    return np.maximum(sides[..., 0], sides[..., 1])
+    return np.maximum(*_sides(boxes), dtype=np.float64)
 
 
 def intersection(a: Floats | Ints, b: Floats | Ints) -> Floats:

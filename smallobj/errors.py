@@ -46,14 +46,19 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> SmallObjError:
     return SmallObjError(f"No {kind} called {name!r}. {hint}")
 
 
-def existing_folder(path: Path) -> Path:
-    """Return the path if it is a folder. Otherwise raise, with near matches for its wrong part."""
-    if path.is_dir():
-        return path
+def existing(path: Path) -> Path:
+    """Return the path if it exists. Otherwise raise, with near matches for its wrong part."""
     if path.exists():
-        raise SmallObjError(f"{path} is a file, but a folder is needed.")
+        return path
     wrong = next((part for part in (path, *path.parents) if part.parent.is_dir()), path)
-    siblings = [p.name for p in wrong.parent.glob("*") if p.is_dir()]
+    siblings = [p.name for p in wrong.parent.glob("*")]
     near = [str(wrong.parent / n / path.relative_to(wrong)) for n in _near(wrong.name, siblings)]
     hint = f" Did you mean {' or '.join(near)}?" if near else ""
-    raise SmallObjError(f"The folder {path} does not exist.{hint}")
+    raise SmallObjError(f"{path} does not exist.{hint}")
+
+
+def existing_folder(path: Path) -> Path:
+    """Return the path if it is a folder."""
+    if not existing(path).is_dir():
+        raise SmallObjError(f"{path} is a file, but a folder is needed.")
+    return path

@@ -17,7 +17,8 @@ WORKSPACE = "smallobj-work"
 RECORD = "smallobj.json"
 """Every folder that smallobj writes has this file, which says what the folder is."""
 CONTACT_SHEET = "pastes.png"
-FORMATS = {"workspace": 1, "sizes": 1, "copy": 1, "generator": 1, "run": 1, "demo": 1}
+SAMPLES = "samples.png"
+FORMATS = {"workspace": 1, "sizes": 1, "copy": 1, "generator": 1, "run": 1, "report": 1, "demo": 1}
 """The version of each stored format."""
 
 Record = dict[str, Any]
@@ -43,6 +44,25 @@ def write_text(path: Path, text: str) -> None:
     """Write a UTF-8 file, whole or not at all."""
     with writing(path) as partial:
         partial.write_bytes(text.encode())
+
+
+def read_text(path: Path) -> str:
+    """A user's text file, which must be UTF-8."""
+    try:
+        text = path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise SmallObjError(f"{shown(path)}: it is not UTF-8 text. Save it as UTF-8.")
+    return text
+
+
+def read_json(path: Path) -> Any:
+    """A user's JSON file."""
+    try:
+        return json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise SmallObjError(f"{shown(path)}: not valid JSON ({error}).") from error
 
 
 def write_record(folder: Path, kind: str, content: Mapping[str, Any]) -> None:

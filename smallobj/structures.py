@@ -1,7 +1,7 @@
 """Labels in memory. Pixels stay on disk until they are asked for."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -11,20 +11,20 @@ from smallobj.boxes import Bools, Floats, Ints
 from smallobj.errors import unknown
 
 
-class _Columns:
+class Columns:
     """Arrays with one row per thing. One index filters them all."""
 
-    __slots__ = ()
-    boxes: Floats
+    __slots__: tuple[str, ...] = ()
 
     def _columns(self) -> list[np.ndarray]:
-        return [getattr(self, column.name) for column in fields(self)]  # type: ignore[arg-type]
+        return [getattr(self, name) for name in self.__slots__]
 
     def __len__(self) -> int:
-        return len(self.boxes)
+        return len(getattr(self, self.__slots__[0]))
 
-    def __getitem__(self, index: Bools | Ints | slice) -> Self:
-        return type(self)(*(column[index] for column in self._columns()))
+    def __getitem__(self, index: Bools | Ints) -> Self:
+        rows = np.flatnonzero(index) if index.dtype == bool else index
+        return type(self)(*(column.take(rows, axis=0) for column in self._columns()))
 
     @classmethod
     def join(cls, parts: Iterable[Self]) -> Self:
@@ -34,7 +34,7 @@ class _Columns:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Objects(_Columns):
+class Objects(Columns):
     """Labelled objects: `(n, 4)` boxes, and labels that index the dataset's classes."""
 
     boxes: Floats
@@ -50,7 +50,7 @@ class Objects(_Columns):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Detections(_Columns):
+class Detections(Columns):
     """A detector's answers. `images` indexes the samples that it looked at."""
 
     boxes: Floats
@@ -118,6 +118,10 @@ class Dataset:
         if name not in self.classes:
             raise unknown("class", name, self.classes)
         return self.classes.index(name)
+
+    def named(self, names: Sequence[str] | None) -> list[str]:
+        """The named classes, or all, in the dataset's order."""
+        return [self.classes[label] for label in self.labels_of(names)]
 
     def labels_of(self, names: Sequence[str] | None) -> list[int]:
         """The sorted indices of the named classes, or of all."""

@@ -107,3 +107,51 @@ def tree(root):
         for path in root.rglob("*")
         if path.is_file()
     }
+
+
+def guesses(root, split="val", seed=0, recall=0.8):
+    """A fair detector's (id, name, box, score): most objects, and a wrong box for each."""
+    rng, found = np.random.default_rng(seed), []
+    for id_ in listed(root, split):
+        for name, box, _ in read_objects(root / "Annotations" / f"{id_}.xml"):
+            if rng.random() < recall:
+                found.append((id_, name, box, rng.uniform(0.3, 1)))
+            found.append((id_, name, (70, 55, 79, 61), rng.uniform(0, 0.5)))
+    return found
+
+
+def save_coco(path, found, numbers=None):
+    """Results with class names, or with the numbers that a mapping gives them."""
+    entries = [
+        {
+            "image_id": id_,
+            "category_id": numbers[name] if numbers else name,
+            "bbox": [x0, y0, x1 - x0, y1 - y0],
+            "score": score,
+        }
+        for id_, name, (x0, y0, x1, y1), score in found
+    ]
+    return put(path, json.dumps(entries))
+
+
+def _save_lines(folder, lines):
+    for name in {name for name, _ in lines}:
+        rows = (" ".join(map(str, row)) + "\n" for own, row in lines if own == name)
+        put(folder / f"{name}.txt", "".join(rows))
+    return folder
+
+
+def save_devkit(folder, found, prefix="comp4_det_val_"):
+    lines = [
+        (prefix + name, (id_, score, x0 + 1, y0 + 1, x1, y1))
+        for id_, name, (x0, y0, x1, y1), score in found
+    ]
+    return _save_lines(folder, lines)
+
+
+def save_yolo(folder, found, numbers, size=(160, 120)):
+    lines = []
+    for id_, name, box, score in found:
+        low, high = np.reshape(box, (2, 2)) / size
+        lines.append((id_, (numbers[name], *(low + high) / 2, *(high - low), score)))
+    return _save_lines(folder, lines)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from smallobj import boxes
-from smallobj.sizes import BUCKETS, bucket_of
+from smallobj.sizes import BUCKETS, PAPER
 
 
 def painted(box):
@@ -34,7 +34,7 @@ def test_overlaps_equal_counted_pixels():
     ],
 )
 def test_size_is_the_longer_side(box, bucket):
-    assert BUCKETS[bucket_of(np.array([box], float))[0]] == bucket
+    assert BUCKETS[PAPER.bucket_of(PAPER.measure(np.array([box], float), []))[0]] == bucket
 
 
 def test_a_rounded_box_is_not_empty_and_stays_small_and_in_its_image():

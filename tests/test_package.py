@@ -27,6 +27,7 @@ def test_the_wheel_holds_every_module_and_runs_outside_the_checkout(tmp_path, vo
         assert {n for n in wheel.namelist() if ".dist-info" not in n} == {
             *modules,
             "smallobj/py.typed",
+            "smallobj/report/page.html",
         }
         wheel.extractall("site")
     code = "import smallobj.cli.main as m; print(m.__file__); m.main()"

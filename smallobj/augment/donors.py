@@ -14,7 +14,7 @@ from smallobj.boxes import Ints
 from smallobj.data.crops import PatchBank
 from smallobj.data.masks import Silhouette, read_silhouettes
 from smallobj.seeds import stream
-from smallobj.sizes import SMALL_LIMIT, is_small
+from smallobj.sizes import Sizes
 from smallobj.structures import Sample, all_objects
 
 PASTES_PER_DONOR = 5
@@ -22,7 +22,7 @@ MIN_DONORS = 8
 """A class has too few donors below this, or where each would be pasted more often than above."""
 MIN_LONG_SIDE = 12
 MIN_SHORT_SIDE = 3
-"""Nothing is shrunk or generated smaller than these, where no class could be recognised."""
+"""No class is recognisable below these, so only a low limit of small makes a paste smaller."""
 GENERATED_SHARE = 0.5
 
 
@@ -36,27 +36,24 @@ class Donation:
     truncated: bool = False
 
 
-def _slimness(width: float, height: float) -> float:
-    return max(width, height) / min(width, height)
-
-
 class Donors:
     """The training split's objects, and any generated ones."""
 
     def __init__(
-        self, samples: Sequence[Sample], banks: Mapping[int, PatchBank], seed: int
+        self, samples: Sequence[Sample], banks: Mapping[int, PatchBank], sizes: Sizes, seed: int
     ) -> None:
-        self._samples, self._banks, self._seed = samples, banks, seed
+        self._samples, self._banks, self._sizes, self._seed = samples, banks, sizes, seed
         self._objects, self._images = all_objects(samples)
         self._firsts = np.searchsorted(self._images, np.arange(len(samples)))
-        self._small = is_small(self._objects.boxes)
+        measured = sizes.measure(self._objects.boxes, samples, self._images)
+        self._small = measured <= sizes.small
+        self._small_sizes = measured[self._small]
         self._sides = self._objects.boxes[:, 2:] - self._objects.boxes[:, :2]
         frames = np.array([(0, 0, sample.width, sample.height) for sample in samples])
         at_edge = (abs(self._objects.boxes - frames[self._images]) < 1).any(axis=1)
         self._partial = self._objects.truncated | at_edge
-        longer = self._sides.max(axis=1, initial=0)
-        self._shapely = longer * MIN_SHORT_SIDE <= self._sides.min(axis=1) * SMALL_LIMIT
-        self._small_sides = longer[self._small].round().clip(MIN_LONG_SIDE, SMALL_LIMIT)
+        least = self._objects.boxes * MIN_SHORT_SIDE / self._sides.min(axis=1, keepdims=True)
+        self._shapely = sizes.measure(least, samples, self._images) <= sizes.small
         self._rows: dict[int, list[int]] = defaultdict(list)
         for row, label in enumerate(self._objects.labels.tolist()):
             self._rows[label].append(row)
@@ -101,28 +98,38 @@ class Donors:
         self._shapes[label] = shapes if len(shapes) else np.ones((1, 2))
         return bool(self._pools[label]) or label in self._banks
 
-    def _small_size(self, width: float, height: float, rng: np.random.Generator) -> tuple[int, int]:
-        """This shape at the size of one of the dataset's own small objects."""
-        side = max(rng.choice(self._small_sides), MIN_SHORT_SIDE * _slimness(width, height))
-        scale = min(side, SMALL_LIMIT) / max(width, height)
-        return max(round(width * scale), 1), max(round(height * scale), 1)
+    def _is_small(self, size: tuple[int, int], host: Sample) -> bool:
+        return bool(self._sizes.measure(np.array((0.0, 0, *size)), [host]) <= self._sizes.small)
 
-    def donate(self, piece: Piece, rng: np.random.Generator) -> Donation:
-        """A real object at its own size, or shrunk if that is not small."""
+    def _small_size(
+        self, shape: tuple[float, float], host: Sample, rng: np.random.Generator
+    ) -> tuple[int, int] | None:
+        """A shape at the size of one of the dataset's own small objects, if it can be small."""
+        slimness, sizes = max(shape) / min(shape), self._sizes
+        typical = round(sizes.longer_side_at(rng.choice(self._small_sizes), slimness, host))
+        limit = sizes.longer_side_at(sizes.small, slimness, host)
+        scale = min(max(typical, MIN_LONG_SIDE, MIN_SHORT_SIDE * slimness), limit) / max(shape)
+        for whole in (round, math.floor):
+            size = max(whole(shape[0] * scale), 1), max(whole(shape[1] * scale), 1)
+            if self._is_small(size, host):
+                return size
+        return None
+
+    def donate(self, piece: Piece, host: Sample, rng: np.random.Generator) -> Donation | None:
+        """A real object at its own size, or shrunk if that is not small in this host."""
         assert isinstance(piece.source, Sample)
-        objects, size = piece.source.objects, boxes.extent(piece.window)
-        if max(size) > SMALL_LIMIT:
-            size = self._small_size(*size, rng)
+        objects, own = piece.source.objects, boxes.extent(piece.window)
+        size = own if self._is_small(own, host) else self._small_size(own, host, rng)
         label, truncated = objects.labels[piece.index], objects.truncated[piece.index]
-        return Donation(piece, int(label), size, bool(truncated))
+        return Donation(piece, int(label), size, bool(truncated)) if size else None
 
-    def draw(self, label: int, rng: np.random.Generator) -> Donation | None:
+    def draw(self, label: int, host: Sample, rng: np.random.Generator) -> Donation | None:
         """A random object of a class that has been prepared."""
         pool, bank = self._pools[label], self._banks.get(label)
         if bank and (not pool or rng.random() < GENERATED_SHARE):
             count, height, width, _ = bank.patches.shape
             piece = Piece(bank, int(rng.integers(count)), (0, 0, width, height))
             # The generator learnt from boxes stretched to squares. This undoes the stretch.
-            width, height = rng.choice(self._shapes[label])
-            return Donation(piece, label, self._small_size(width, height, rng))
-        return self.donate(pool[rng.integers(len(pool))], rng) if pool else None
+            size = self._small_size(tuple(rng.choice(self._shapes[label])), host, rng)
+            return Donation(piece, label, size) if size else None
+        return self.donate(pool[rng.integers(len(pool))], host, rng) if pool else None

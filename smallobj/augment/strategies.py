@@ -13,10 +13,11 @@ from smallobj.boxes import Ints
 from smallobj.data.crops import PatchBank
 from smallobj.errors import SmallObjError, some, unknown
 from smallobj.seeds import stable_hash, stream
-from smallobj.sizes import SMALL_LIMIT, is_small
+from smallobj.sizes import Sizes
 from smallobj.structures import Dataset, Objects, Sample, all_objects
 
 STRATEGIES = ("1", "2", "3", "4", "5")
+DEFAULT_STRATEGY = "3"
 GROWTH = 10
 MAX_GROWTH = 20
 """Strategy 5 pastes until originals and pastes reach the first multiple, or all the second."""
@@ -52,21 +53,24 @@ class Pasting:
         return self.strategy in ("3", "5")
 
 
-def small_counts(dataset: Dataset, samples: Sequence[Sample]) -> Ints:
+def small_counts(dataset: Dataset, samples: Sequence[Sample], sizes: Sizes) -> Ints:
     """The number of small objects of each class."""
-    objects, _ = all_objects(samples)
-    return np.bincount(objects.labels[is_small(objects.boxes)], minlength=len(dataset.classes))
+    labels = all_objects(samples)[0].labels[sizes.of(samples) <= sizes.small]
+    return np.bincount(labels, minlength=len(dataset.classes))
 
 
-def pasted_labels(dataset: Dataset, samples: Sequence[Sample], pasting: Pasting) -> list[int]:
+def pasted_labels(
+    dataset: Dataset, samples: Sequence[Sample], pasting: Pasting, sizes: Sizes
+) -> list[int]:
     """The classes that a strategy pastes."""
-    labels, counts = dataset.labels_of(pasting.classes), small_counts(dataset, samples)
+    labels, counts = dataset.labels_of(pasting.classes), small_counts(dataset, samples, sizes)
     present = [label for label in labels if counts[label]]
     if not present:
         of = f" of {some(pasting.classes)}" if pasting.classes else ""
         raise SmallObjError(
             f"Nothing to paste: the training split has no small objects{of} "
-            f"(longer side up to {SMALL_LIMIT} pixels), and the strategies multiply those."
+            f"({sizes.quantity} up to {sizes.label(sizes.small)}), and the strategies multiply "
+            "those. --sizes sets other limits."
         )
     if not pasting.switches_class:
         return present
@@ -83,17 +87,18 @@ class _Planner:
         dataset: Dataset,
         samples: Sequence[Sample],
         pasting: Pasting,
+        sizes: Sizes,
         banks: Mapping[int, PatchBank],
     ) -> None:
-        self.plan, self._pasting, self._samples = Plan(), pasting, samples
-        self._donors = Donors(samples, banks, pasting.seed)
+        self.plan, self._pasting, self._samples, self._sizes = Plan(), pasting, samples, sizes
+        self._donors = Donors(samples, banks, sizes, pasting.seed)
         self._names = {sample.label_file.stem.casefold() for sample in dataset.samples.values()}
         self._chosen = np.isin(np.arange(len(dataset.classes)), dataset.labels_of(pasting.classes))
-        self._totals = small_counts(dataset, samples) * self._chosen
+        self._totals = small_counts(dataset, samples, sizes) * self._chosen
         self._originals = int(self._totals.sum())
         self._pasted = 0
 
-        labels = sorted({*pasted_labels(dataset, samples, pasting), *banks})
+        labels = sorted({*pasted_labels(dataset, samples, pasting, sizes), *banks})
         pastes = self._totals * float(pasting.per_object)
         if pasting.switches_class:
             each = GROWTH - 1 if pasting.strategy == "5" else pasting.per_object
@@ -117,7 +122,8 @@ class _Planner:
 
     def _small(self, host: Sample) -> Ints:
         """The indices of a host's small objects of the chosen classes."""
-        return np.flatnonzero(is_small(host.objects.boxes) & self._chosen[host.objects.labels])
+        small = self._sizes.measure(host.objects.boxes, [host]) <= self._sizes.small
+        return np.flatnonzero(small & self._chosen[host.objects.labels])
 
     def _own(self, host: Sample, rng: np.random.Generator) -> Iterator[Donation | None]:
         """Each small object again, or the host's others of its class if it cannot be cut out."""
@@ -129,9 +135,8 @@ class _Planner:
         for index, own in pieces.items():
             usable = [own] if own else stand_ins[labels[index]]
             for _ in range(self._pasting.per_object):
-                yield (
-                    self._donors.donate(usable[rng.integers(len(usable))], rng) if usable else None
-                )
+                chosen = usable[rng.integers(len(usable))] if usable else None
+                yield self._donors.donate(chosen, host, rng) if chosen else None
 
     def _donations(self, host: Sample, rng: np.random.Generator) -> Iterator[Donation | None]:
         strategy, per_object = self._pasting.strategy, self._pasting.per_object
@@ -148,7 +153,7 @@ class _Planner:
                 choices = choices[self._totals[choices] == self._totals[choices].min()]
             if self._pasting.switches_class:
                 label = int(rng.choice(choices))
-            yield self._donors.draw(label, rng) if label in choices else None
+            yield self._donors.draw(label, host, rng) if label in choices else None
 
     def _tag(self, host: Sample, turn: int) -> str:
         """An ending for the host's name that no image of the dataset has with it."""
@@ -208,10 +213,14 @@ class _Planner:
 
 
 def plan_pastes(
-    dataset: Dataset, samples: Sequence[Sample], pasting: Pasting, banks: Mapping[int, PatchBank]
+    dataset: Dataset,
+    samples: Sequence[Sample],
+    pasting: Pasting,
+    sizes: Sizes,
+    banks: Mapping[int, PatchBank],
 ) -> Plan:
     """Plan the new images for these training samples. It reads masks, but no photo."""
-    planner = _Planner(dataset, samples, pasting, banks)
+    planner = _Planner(dataset, samples, pasting, sizes, banks)
     if pasting.strategy == "5":
         planner.paste_until_grown()
     else:

@@ -9,13 +9,22 @@ from smallobj.augment.plan import Canvas
 from smallobj.augment.render import cut_sprites, render
 from smallobj.data.splits import Splits
 from smallobj.data.voc_write import Mirror, files_of, untouched_splits, write_lists
-from smallobj.files import write_text
+from smallobj.errors import SmallObjError
+from smallobj.files import shown, write_text
 from smallobj.parallel import ordered_map
 from smallobj.progress import Progress
 from smallobj.structures import Dataset, Sample
 
 MANIFEST = "pastes.jsonl"
 _FILES_PER_JOB = 64
+
+
+def read_manifest(folder: Path) -> list[dict[str, Any]]:
+    """The lines of a copy's manifest."""
+    try:
+        return list(map(json.loads, (folder / MANIFEST).read_bytes().splitlines()))
+    except (OSError, ValueError) as error:
+        raise SmallObjError(f"{shown(folder / MANIFEST)} is missing or damaged.") from error
 
 
 def _copied_files(dataset: Dataset, splits: Splits) -> list[Path]:

@@ -11,8 +11,8 @@ from unicodedata import normalize
 
 from smallobj.data.images import SUFFIXES
 from smallobj.data.split_names import role_of
-from smallobj.errors import SmallObjError, counted, some
-from smallobj.files import CONTACT_SHEET, RECORD, WORKSPACE, fingerprint, shown
+from smallobj.errors import counted, some
+from smallobj.files import CONTACT_SHEET, RECORD, WORKSPACE, fingerprint, read_text, shown
 from smallobj.structures import IdList, Sample
 
 _INSTANCES = "segmentationobject"
@@ -163,13 +163,7 @@ def _pair(files: _Files, layout: Layout) -> dict[Key, str]:
 
 def _lines(path: Path) -> list[str]:
     """A list's lines that are not blank."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise SmallObjError(f"{shown(path)}: the list is not UTF-8 text. Save it as UTF-8.")
-    return [line for line in map(str.strip, normalize("NFC", text).splitlines()) if line]
+    return list(filter(None, map(str.strip, normalize("NFC", read_text(path)).splitlines())))
 
 
 class _Finder:

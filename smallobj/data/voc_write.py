@@ -8,7 +8,7 @@ from smallobj.data.images import Pixels, suffix_for, write_image
 from smallobj.data.splits import Splits
 from smallobj.data.voc_layout import new_lists
 from smallobj.data.voc_xml import Document
-from smallobj.sizes import bucket_of
+from smallobj.sizes import Sizes
 from smallobj.structures import Dataset, IdList, Objects, Sample
 
 
@@ -90,10 +90,13 @@ def write_lists(mirror: Mirror, splits: Splits, variants: Sequence[tuple[str, st
                 mirror.write_list(id_list, members)
 
 
-def write_by_size(mirrors: Sequence[Mirror], sample: Sample, labels: Sequence[int]) -> None:
+def write_by_size(
+    mirrors: Sequence[Mirror], sample: Sample, labels: Sequence[int], sizes: Sizes
+) -> None:
     """Write a sample's label file to one mirror per size, each with the objects of that size."""
     document = Document.of(sample, mirrors[0].dataset.classes)
-    rows = list(zip(bucket_of(sample.objects.boxes), sample.objects.labels.tolist(), strict=True))
+    buckets = sizes.bucket_of(sizes.measure(sample.objects.boxes, [sample]))
+    rows = list(zip(buckets.tolist(), sample.objects.labels.tolist(), strict=True))
     for bucket, mirror in enumerate(mirrors):
         kept = [n for n, (size, label) in enumerate(rows) if size == bucket and label in labels]
         mirror.path(sample.label_file).write_bytes(document.to_bytes(kept))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from lxml import etree
 
+from smallobj.boxes import Floats
 from smallobj.errors import SmallObjError
 from smallobj.files import shown
 from smallobj.structures import Objects, Sample
@@ -34,6 +35,11 @@ class Annotation:
     rows: list[tuple[float, float, float, float, bool, bool]] = field(default_factory=list)
     swapped: bool = False
     boxless: bool = False
+
+
+def from_voc(corners: Floats) -> Floats:
+    """Boxes from `(n, 4)` rows of `xmin, ymin, xmax, ymax`."""
+    return corners - (1, 1, 0, 0)
 
 
 def _parse(path: Path) -> Element:

@@ -7,7 +7,7 @@ from smallobj.data.images import Pixels
 from smallobj.dcgan.quality import measure
 from smallobj.dcgan.sampling import draw_patches
 from smallobj.dcgan.training import Trainer
-from smallobj.files import write_text
+from smallobj.files import SAMPLES, write_text
 from smallobj.progress import Progress
 from smallobj.report.sheets import sample_sheet
 from smallobj.training.compute import Compute
@@ -34,7 +34,7 @@ def train_into(
                 grid = sample_sheet(draw_patches(trainer.generator, GRID, seed, compute))
                 grid.save(folder / "samples" / f"step-{step:06d}.png")
         patches = draw_patches(trainer.generator, BANK, seed, compute)
-    sample_sheet(patches[:GRID]).save(folder / "samples.png")
+    sample_sheet(patches[:GRID]).save(folder / SAMPLES)
     save_patches(folder, patches)
     save_weights(trainer.networks, folder / "checkpoint.safetensors")
     write_text(folder / "losses.csv", "".join(log))

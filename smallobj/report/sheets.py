@@ -1,7 +1,9 @@
-"""Contact sheets: pastes in their surroundings, and grids of generated samples."""
+"""Objects in their surroundings, contact sheets of pastes, and grids of generated samples."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -9,11 +11,15 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from smallobj.boxes import Floats, longer_side
 from smallobj.data.images import Pixels, convert, read_file
 from smallobj.seeds import stable_hash
 
+Paste = Mapping[str, Any]
+"""A line of a copy's manifest."""
+
 _VIEW = 48
-_ZOOM = 3
+_TILE = 144
 _CAPTION = 20
 _MARGIN = 4
 _PAPER = (24, 24, 27)
@@ -35,40 +41,58 @@ def _grid(tiles: Sequence[Image.Image], columns: int) -> Image.Image:
     return sheet
 
 
-def _paste_tile(pixels: Pixels, paste: Mapping[str, Any]) -> Image.Image:
-    x0, y0, x1, y1 = paste["box"]
+@dataclass(frozen=True)
+class View:
+    """An object in its surroundings: a picture that fits a square of `side`, and its box there."""
+
+    image: Image.Image
+    side: int
+    box: tuple[float, ...]
+
+
+def view_of(pixels: Pixels, box: Floats) -> View:
+    """The pixels around a box. They are shrunk only if they would not fit a tile."""
+    side = max(_VIEW, math.ceil(1.5 * longer_side(box)))
     left, top = (
-        max(min((low + high - _VIEW) // 2, length - _VIEW), 0)
-        for low, high, length in ((x0, x1, pixels.shape[1]), (y0, y1, pixels.shape[0]))
+        max(min(int(low + high - side) // 2, length - side), 0)
+        for low, high, length in zip(box[:2], box[2:], pixels.shape[1::-1], strict=True)
     )
-    view = _picture(pixels[top : top + _VIEW, left : left + _VIEW])
-    tile = Image.new("RGB", (_VIEW * _ZOOM, _VIEW * _ZOOM + _CAPTION), _PAPER)
-    tile.paste(view.resize((view.width * _ZOOM, view.height * _ZOOM), Image.Resampling.NEAREST))
-    draw, colour = ImageDraw.Draw(tile), _COLOURS[paste["kind"]]
-    # The outline lies just outside the box, so that it hides none of the object.
-    corner = ((x0 - left) * _ZOOM - 1, (y0 - top) * _ZOOM - 1)
-    draw.rectangle((*corner, (x1 - left) * _ZOOM, (y1 - top) * _ZOOM), outline=colour)
-    caption = f"{' '.join(paste['class'].split())[:13]}, {paste['kind']}"
-    draw.text((2, _VIEW * _ZOOM + 3), caption, colour, ImageFont.load_default(12))
-    return tile
+    factor = -(-side // _TILE)
+    image = _picture(pixels[top : top + side, left : left + side]).reduce(factor)
+    inside = (box - (left, top, left, top)) / factor
+    return View(image, -(-side // factor), tuple(inside.round(2).tolist()))
 
 
-def paste_sheet(
-    folder: Path, pastes: Sequence[Mapping[str, Any]], columns: int = 8, rows: int = 6
-) -> Image.Image:
+def paste_views(folder: Path, pastes: Sequence[Paste], count: int) -> list[tuple[Paste, View]]:
     """Pastes of every class and kind in turn, read back from the copy as they were saved."""
     groups = defaultdict(list)
     for paste in sorted(pastes, key=lambda paste: stable_hash(paste["image"], paste["box"])):
         groups[paste["class"], paste["kind"]].append(paste)
-    chosen = [paste for turn in zip_longest(*groups.values()) for paste in turn if paste]
-    chosen = chosen[: columns * rows]
-    tiles = []
+    chosen = [paste for turn in zip_longest(*groups.values()) for paste in turn if paste][:count]
+    views = []
     for file in dict.fromkeys(paste["file"] for paste in chosen):
         pixels = read_file(folder / file)
-        tiles += [
-            (p["class"], p["kind"], _paste_tile(pixels, p)) for p in chosen if p["file"] == file
-        ]
-    return _grid([tile for *_, tile in sorted(tiles, key=lambda tile: tile[:2])], columns)
+        views += [(p, view_of(pixels, np.array(p["box"]))) for p in chosen if p["file"] == file]
+    return sorted(views, key=lambda pair: (pair[0]["class"], pair[0]["kind"]))
+
+
+def _paste_tile(paste: Paste, view: View) -> Image.Image:
+    zoom = _TILE / view.side
+    size = round(view.image.width * zoom), round(view.image.height * zoom)
+    tile = Image.new("RGB", (_TILE, _TILE + _CAPTION), _PAPER)
+    tile.paste(view.image.resize(size, Image.Resampling.NEAREST))
+    draw, colour = ImageDraw.Draw(tile), _COLOURS[paste["kind"]]
+    # The outline lies just outside the box, so that it hides none of the object.
+    x0, y0, x1, y1 = (round(value * zoom) for value in view.box)
+    draw.rectangle((x0 - 1, y0 - 1, x1, y1), outline=colour)
+    caption = f"{' '.join(paste['class'].split())[:13]}, {paste['kind']}"
+    draw.text((2, _TILE + 3), caption, colour, ImageFont.load_default(12))
+    return tile
+
+
+def paste_sheet(folder: Path, pastes: Sequence[Paste], rows: int = 6) -> Image.Image:
+    """Magnified pastes, eight to a row."""
+    return _grid([_paste_tile(*pair) for pair in paste_views(folder, pastes, 8 * rows)], 8)
 
 
 def sample_sheet(patches: Pixels) -> Image.Image:

@@ -1,40 +1,61 @@
-"""Counts of objects by class and size."""
+"""Tables, for the page and for spreadsheets."""
 
+import csv
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-import numpy as np
 
-from smallobj.sizes import BUCKETS, bucket_of
-from smallobj.structures import Sample, all_objects
+class Fraction(float):
+    """An AP or a recall. People see it in points, and spreadsheets get it as it is."""
+
+
+class Change(Fraction):
+    """A difference between two, which is shown with its sign."""
+
+
+Cell = str | int | float | None
+
+
+def fraction(value: float | None) -> Fraction | None:
+    return None if value is None else Fraction(value)
+
+
+def points(value: float | None, signed: bool = False) -> str:
+    """A fraction in points, or a dash where there was nothing to find."""
+    return "-" if value is None else f"{100 * value:{'+' * signed}.1f}"
+
+
+def cell_text(cell: Cell) -> str:
+    """A cell as people read it."""
+    if cell is None or isinstance(cell, Fraction):
+        return points(cell, isinstance(cell, Change))
+    if isinstance(cell, str):
+        return cell
+    return f"{cell:,}" if isinstance(cell, int) else f"{round(cell, 1):,.10g}"
+
+
+def _for_spreadsheets(cell: Cell) -> Cell:
+    if isinstance(cell, float):
+        return round(cell, 6)
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if is_formula else cell
 
 
 @dataclass(frozen=True)
-class BucketCounts:
-    """The objects of one size. `objects` and `classes` include the difficult ones."""
+class Table:
+    """`name` is the stem of its CSV file. The first `labels` columns are text."""
 
-    objects: int
-    difficult: int
-    classes: dict[str, int]
-    difficult_classes: dict[str, int]
+    name: str
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    labels: int = 1
+    shown: bool = True
+    """Otherwise the page only links to the file."""
 
-
-def count_sizes(
-    samples: Sequence[Sample], classes: Sequence[str], labels: Sequence[int]
-) -> dict[str, BucketCounts]:
-    """Count the objects of the given labels, by size."""
-    objects, _ = all_objects(samples)
-    buckets = bucket_of(objects.boxes)
-
-    def per_class(chosen: np.ndarray) -> dict[str, int]:
-        counts = np.bincount(objects.labels[chosen], minlength=len(classes)).tolist()
-        return {classes[label]: counts[label] for label in labels}
-
-    table = {}
-    for bucket, name in enumerate(BUCKETS):
-        every, hard = (
-            per_class(buckets == bucket),
-            per_class((buckets == bucket) & objects.difficult),
-        )
-        table[name] = BucketCounts(sum(every.values()), sum(hard.values()), every, hard)
-    return table
+    def write_csv(self, folder: Path) -> None:
+        # Excel reads UTF-8 only after a byte-order mark.
+        path = folder / f"{self.name}.csv"
+        with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
+            csv.writer(file).writerows(map(_for_spreadsheets, r) for r in (self.header, *self.rows))

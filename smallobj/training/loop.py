@@ -6,6 +6,7 @@ In evaluation mode, images give `boxes`, `labels` and `scores` for each. Labels 
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 from torch import nn
@@ -14,6 +15,7 @@ from smallobj.errors import SmallObjError
 from smallobj.parallel import ordered_map
 from smallobj.progress import Progress
 from smallobj.training.batches import Batches, as_input
+from smallobj.training.checkpoint import Checkpoint
 from smallobj.training.compute import Compute
 
 
@@ -52,14 +54,20 @@ def fit(
     compute: Compute,
     workers: int | None,
     progress: Progress,
+    unfinished: Path,
 ) -> list[float]:
-    """Train the detector, and return the loss of each step."""
+    """Train the detector, and return the loss of each step. `unfinished` keeps its checkpoint."""
     compute.place(model.train())
     optimiser, scaler = _optimiser(model, schedule), compute.scaler()
-    rates = torch.optim.lr_scheduler.LambdaLR(optimiser, schedule.factor)
-    loaded = ordered_map(batches, range(schedule.steps), compute.loaders(workers))
-    history: list[float] = []
-    for pictures, targets in progress.track(loaded, "Training the detector", schedule.steps):
+    rates = [group["lr"] for group in optimiser.param_groups]
+    checkpoint = Checkpoint(unfinished, model, optimiser, scaler)
+    if history := checkpoint.restore():
+        progress.say(f"Going on from step {len(history):,}, where this run was interrupted.")
+    steps = range(len(history), schedule.steps)
+    loaded = ordered_map(batches, steps, compute.loaders(workers))
+    for pictures, targets in progress.track(loaded, "Training the detector", len(steps)):
+        for group, rate in zip(optimiser.param_groups, rates, strict=True):
+            group["lr"] = rate * schedule.factor(len(history))
         with compute.autocast():
             losses = model(as_input(pictures, compute.device), targets)
         loss = torch.stack(list(losses.values())).sum()
@@ -67,8 +75,8 @@ def fit(
         scaler.step(optimiser)
         scaler.update()
         optimiser.zero_grad()
-        rates.step()
         history.append(loss.item())
         if not math.isfinite(history[-1]):
             raise SmallObjError(f"The loss is not finite at step {len(history)}. Try a new --seed.")
+        checkpoint.save_if_due(history)
     return history

@@ -15,15 +15,20 @@ def _source_arguments(workspace: Workspace, copy: Stored) -> list[str]:
     return [shown(workspace.path_of(made["source"])), *splits]
 
 
+def _pasting_arguments(copy: Stored, flip: str = "--flip") -> list[str]:
+    settings, words = copy.record["settings"], []
+    defaults = asdict(Pasting(settings["strategy"]))
+    for name, value in settings.items():
+        if value != defaults[name]:
+            words.append(flip if name == "flip" else "--" + name.replace("_", "-"))
+            words += [] if value is True else [",".join(value) if name == "classes" else str(value)]
+    return words
+
+
 def oversample_command(workspace: Workspace, copy: Stored, strategy: str) -> str:
     """The command that makes a copy like this one, with the given strategy."""
     made, recorded = copy.record, workspace.record()
-    words = ["smallobj", "oversample", "--strategy", strategy]
-    defaults = asdict(Pasting(made["settings"]["strategy"]))
-    for name, value in made["settings"].items():
-        if value != defaults[name]:
-            words.append("--" + name.replace("_", "-"))
-            words += [] if value is True else [",".join(value) if name == "classes" else str(value)]
+    words = ["smallobj", "oversample", "--strategy", strategy, *_pasting_arguments(copy)]
     same_splits = all(made[key] == recorded[key] for key in ("train_split", "eval_split"))
     if made["source"] != recorded["dataset"] or not same_splits:
         words += _source_arguments(workspace, copy)
@@ -43,10 +48,12 @@ def changed_source_notes(workspace: Workspace, copy: Stored) -> list[str]:
 
 
 def baseline_notes(workspace: Workspace, copy: Stored) -> list[str]:
-    """A note on how to get the score that a copy's is to be compared with."""
+    """A note on how to learn whether a copy helps."""
     if not workspace.path_of(copy.record["source"]).is_dir():
         return []
+    arms = ["--strategies", f"none,{copy.record['settings']['strategy']}"]
+    words = ["smallobj", "compare", *_source_arguments(workspace, copy), *arms]
     return [
-        "For the score without the copy, run this with the same other options: "
-        + shlex.join(["smallobj", "evaluate", *_source_arguments(workspace, copy)])
+        "One score cannot show whether the copy helps. To find out, run this with the same other "
+        f"options: {shlex.join(words + _pasting_arguments(copy, flip='--flip-pastes'))}"
     ]

@@ -6,12 +6,17 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from smallobj.augment.plan import Plan
-from smallobj.augment.strategies import Pasting, pasted_labels, plan_pastes, small_counts
+from smallobj.augment.strategies import (
+    DEFAULT_STRATEGY,
+    Pasting,
+    pasted_labels,
+    plan_pastes,
+    small_counts,
+)
 from smallobj.augment.write import MANIFEST, write_copy
 from smallobj.data.crops import PatchBank
-from smallobj.data.splits import identical_photos
 from smallobj.data.voc_layout import stamp
-from smallobj.errors import SmallObjError, counted, some
+from smallobj.errors import counted, some
 from smallobj.files import CONTACT_SHEET, Record, Stored, shown, write_record
 from smallobj.report.sheets import paste_sheet
 from smallobj.workflows import generators
@@ -56,8 +61,8 @@ def _summary(source: Source, plan: Plan, used: Mapping[int, Stored]) -> Record:
         for placement in canvas.placements
         for label in placement.objects.labels.tolist()
     )
-    before = small_counts(dataset, source.splits.train.samples)
-    repeated = small_counts(dataset, [canvas.host for canvas in plan.canvases])
+    before = small_counts(dataset, source.splits.train.samples, source.sizes)
+    repeated = small_counts(dataset, [canvas.host for canvas in plan.canvases], source.sizes)
     classes = {}
     for label in dataset.labels_of(source.options.classes):
         real, shrunk, generated = (kinds[label, kind] for kind in ("real", "shrunk", "generated"))
@@ -94,10 +99,7 @@ def _result(copy: Stored, notes: list[str]) -> CopyResult:
 
 
 def _note_twins(source: Source) -> None:
-    train, held_out = source.splits.train.samples, set(source.splits.eval.samples)
-    groups = identical_photos([*train, *source.splits.eval.samples])
-    twins = [s.id for g in groups if not held_out.issuperset(g) for s in g if s in held_out]
-    if twins:
+    if twins := source.twins:
         source.notes.append(
             f"The training split has the same file as {counted(len(twins), 'evaluation image')}: "
             f"{some(twins)}. smallobj does not score on them, and your own trainer should not."
@@ -108,7 +110,7 @@ def oversample(
     dataset: str | Path | None = None,
     options: Options = DEFAULTS,
     *,
-    strategy: int | str = 3,
+    strategy: int | str = DEFAULT_STRATEGY,
     per_object: int = 3,
     flip: bool = False,
     min_crops: int = generators.ENOUGH_CROPS,
@@ -119,27 +121,38 @@ def oversample(
     Strategies 4 and 5 first train a generator for each pasted class that has none, if it has
     `min_crops` objects of any size.
     """
-    classes = tuple(sorted(set(options.classes))) if options.classes else None
-    pasting = Pasting(str(strategy), per_object, flip, classes, options.seed)
-    if min(min_crops, generator_steps) < 1:
-        raise SmallObjError("--min-crops and --generator-steps must be at least 1.")
+    pasting = pasting_for(strategy, per_object, flip, options)
+    unasked = generators.Unasked(min_crops, generator_steps)
     source = open_source(dataset, options)
+    _note_twins(source)
+    return make_copy(source, pasting, unasked)
+
+
+def pasting_for(strategy: int | str, per_object: int, flip: bool, options: Options) -> Pasting:
+    """The settings of a copy, with the classes and the seed of the shared options."""
+    classes = tuple(sorted(set(options.classes))) if options.classes else None
+    return Pasting(str(strategy), per_object, flip, classes, options.seed)
+
+
+def make_copy(source: Source, pasting: Pasting, unasked: generators.Unasked) -> CopyResult:
+    """The copy for these settings, written unless the workspace has it."""
     data, splits, workspace = source.dataset, source.splits, source.workspace
+    options = source.options
     workspace.check_out("copy", options)
     if source.copy:
         source.notes.append("The dataset is a copy itself, so its pastes count as real objects.")
-    labels = pasted_labels(data, splits.train.samples, pasting)
-    _note_twins(source)
+    labels = pasted_labels(data, splits.train.samples, pasting, source.sizes)
     used = {}
     if pasting.generates:
-        optional = data.labels_of(classes) if pasting.switches_class else ()
-        used = generators.generators_for(source, labels, optional, min_crops, generator_steps)
+        optional = data.labels_of(pasting.classes) if pasting.switches_class else ()
+        used = generators.generators_for(source, labels, optional, unasked)
 
     inputs = {
         "source": workspace.name_of(data.root),
         "source_stamp": stamp(data.root),
         "train_split": splits.train.name,
         "eval_split": splits.eval.name,
+        "sizes": str(source.sizes),
         "settings": asdict(pasting),
         "generators": {data.classes[label]: g.record["key"] for label, g in used.items()},
     }
@@ -151,7 +164,7 @@ def oversample(
         return _result(stored, source.notes)
 
     banks = {label: PatchBank.load(generator.folder) for label, generator in used.items()}
-    plan = plan_pastes(data, splits.train.samples, pasting, banks)
+    plan = plan_pastes(data, splits.train.samples, pasting, source.sizes, banks)
     record = {"key": key, **inputs, "originals": source.originals}
     record["summary"] = _summary(source, plan, used)
     with workspace.creating("copy", f"strategy-{pasting.strategy}", options) as draft:

@@ -1,21 +1,21 @@
-"""`evaluate`: train a detector if need be, and score it per size and class."""
+"""`evaluate`: score a detector per size and class, trained here or anywhere else."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from smallobj.detectors.recipes import recipe_for
-from smallobj.errors import SmallObjError, counted, some
-from smallobj.evaluation.ap import Scores, Scoring, score
-from smallobj.sizes import is_small
-from smallobj.structures import Sample, all_objects
+from smallobj.detectors.recipes import Recipe, recipe_for
+from smallobj.errors import SmallObjError
+from smallobj.evaluation.diagnosis import Errors, SizeRange, diagnose
+from smallobj.evaluation.predictions import Foreign
+from smallobj.evaluation.scores import Scorer, Scoring
+from smallobj.files import Stored, shown
 from smallobj.workflows.advice import baseline_notes, changed_source_notes
+from smallobj.workflows.exam import Exam, exam_for_files, exam_for_runs
 from smallobj.workflows.generators import newer_generator_notes
 from smallobj.workflows.options import DEFAULTS, Options
-from smallobj.workflows.runs import only_classes, predictions_file, read_predictions, trained_run
-from smallobj.workflows.source import Source, open_source
-
-_FEW_PER_CLASS = 30
+from smallobj.workflows.reports import write_scores
+from smallobj.workflows.runs import Training, fitted
+from smallobj.workflows.source import Source, open_source, settle, take_dataset
 
 
 @dataclass(frozen=True)
@@ -25,53 +25,66 @@ class EvaluationResult:
     map: dict[str, float | None]
     ap: dict[str, dict[str, float | None]]
     objects: dict[str, dict[str, int]]
+    errors: dict[str, Errors]
+    min_score: float
+    size_curve: list[SizeRange]
     scoring: Scoring
     dataset: Path
     eval_split: str
     images: int
-    run: Path
-    steps: int
+    run: Path | None
+    steps: int | None
     predictions: Path
+    report: Path
     notes: list[str]
 
 
-def _unseen(source: Source) -> list[Sample]:
-    """The evaluation samples, less those whose photo is also in the training split."""
-    split = source.with_photos(source.splits.eval)
-    seen = set(source.photo_digests(source.splits.train.samples))
-    digests = dict(zip(split.samples, source.photo_digests(split.samples), strict=True))
-    twins = [sample.id for sample in split.samples if digests[sample] in seen]
-    if len(twins) == len(split.samples):
-        raise SmallObjError(f"Every image of {split.name!r} is also a training image, by content.")
-    if twins:
-        source.notes.append(
-            f"Did not score {counted(len(twins), 'image')} whose file is also in the training "
-            f"split: {some(twins)}."
-        )
-    return [sample for sample in split.samples if digests[sample] not in seen]
+def _result(exam: Exam, scorer: Scorer, predictions: Path, run: Stored | None) -> EvaluationResult:
+    source, diagnosis = exam.source, diagnose(scorer)
+    scores, options, home = diagnosis.scores, source.options, None
+    notes = source.notes + exam.cautions(scores)
+    name, facts = predictions.name, {"Detections": shown(predictions)}
+    if run:
+        recipe = Recipe(**run.record["recipe"])
+        name = recipe.detector
+        facts = {"Run": f"{shown(run.folder)}: {recipe.words}, seed {run.record['seed']}"}
+        options, home = replace(options, out=None), run.folder if options.out else None
+        notes += baseline_notes(source.workspace, copy) if (copy := source.copy) else []
+    return EvaluationResult(
+        map=scores.map,
+        ap=scores.ap,
+        objects=scores.objects,
+        errors=diagnosis.errors,
+        min_score=diagnosis.min_score,
+        size_curve=diagnosis.size_curve,
+        scoring=exam.scoring,
+        dataset=source.dataset.root,
+        eval_split=exam.split.name,
+        images=len(exam.split.samples),
+        run=run.folder if run else None,
+        steps=run.record["recipe"]["steps"] if run else None,
+        predictions=predictions,
+        report=write_scores(exam, {name: [diagnosis]}, options, facts, notes, home=home),
+        notes=notes,
+    )
 
 
-def _cautions(samples: Sequence[Sample], scores: Scores) -> list[str]:
-    objects, _ = all_objects(samples)
-    counts = [row["small"] for row in scores.objects.values() if row["small"]]
-    notes = []
-    if hard := int(is_small(objects.boxes).sum()) - sum(counts):
-        notes.append(
-            f"Small objects flagged difficult count neither way: {hard:,} here, against "
-            f"{sum(counts):,} that are scored. --count-difficult scores them too."
-        )
-    if counts and min(counts) < _FEW_PER_CLASS:
-        notes.append(
-            f"Small AP is a mean over classes, and one has only {counted(min(counts), 'object')} "
-            "to find, so chance can move it by several points."
-        )
-    return notes
+def _note_age(source: Source, trains: bool) -> None:
+    """Say at once if a copy is older than its dataset, or than a generator that it could use."""
+    if copy := source.copy:
+        notes = changed_source_notes(source.workspace, copy)
+        for note in notes + (newer_generator_notes(source.workspace, copy) if trains else []):
+            source.options.progress.say(note)
+            source.notes.append(note)
 
 
 def evaluate(
     dataset: str | Path | None = None,
     options: Options = DEFAULTS,
     *,
+    predictions: str | Path | None = None,
+    names: str | Path | None = None,
+    skip_unknown: bool = False,
     detector: str = "cpssd",
     recipe: str = "quick",
     steps: int | None = None,
@@ -79,40 +92,28 @@ def evaluate(
     metric: str = "voc",
     protocol: str = "ignore",
     count_difficult: bool = False,
+    min_score: float | None = None,
 ) -> EvaluationResult:
-    """Score a detector on the evaluation split. It is trained first, unless a run matches.
+    """Score `predictions` on the evaluation split, or else a detector that is trained if need be.
 
     Without a dataset, this takes the recorded dataset's newest copy. A copy gets as many steps
-    as its source would, so that their scores can be compared.
+    as its source would.
     """
-    scoring, named = Scoring(metric, protocol, count_difficult), recipe_for(detector, recipe, steps)
+    scoring = Scoring(metric, protocol, count_difficult, min_score=min_score)
+    named = recipe_for(detector, recipe, steps)
+    if predictions is not None:
+        if steps is not None:
+            raise SmallObjError("--predictions trains nothing, so it takes no --steps.")
+        file = Foreign.at(predictions, names, skip_unknown)
+        source = settle(take_dataset(dataset, options, newest_copy=True))
+        source.workspace.check_out("report", options)
+        _note_age(source, trains=False)
+        exam, [reading] = exam_for_files(source, scoring, [file])
+        return _result(exam, exam.of_reading(reading), file.path, None)
+    if names is not None or skip_unknown:
+        raise SmallObjError("--names and --skip-unknown go with --predictions.")
     source = open_source(dataset, options, newest_copy=True)
-    advice = []
-    if copy := source.copy:
-        workspace = source.workspace
-        for note in changed_source_notes(workspace, copy) + newer_generator_notes(workspace, copy):
-            options.progress.say(note)
-            source.notes.append(note)
-        advice = baseline_notes(workspace, copy)
-    labels = source.dataset.labels_of(options.classes)
-    classes = [source.dataset.classes[label] for label in labels]
-    held_out = only_classes(_unseen(source), labels)
-    training = only_classes(source.splits.train.samples, labels)
-    fitted = named.fitted(training, source.originals, flip)
-
-    run = trained_run(source, training, classes, fitted)
-    predictions = predictions_file(source, run, held_out)
-    scores = score(read_predictions(predictions), held_out, classes, scoring)
-    return EvaluationResult(
-        map=scores.map,
-        ap=scores.ap,
-        objects=scores.objects,
-        scoring=scoring,
-        dataset=source.dataset.root,
-        eval_split=source.splits.eval.name,
-        images=len(held_out),
-        run=run.folder,
-        steps=fitted.steps,
-        predictions=predictions,
-        notes=source.notes + _cautions(held_out, scores) + advice,
-    )
+    _note_age(source, trains=True)
+    exam = exam_for_runs(source, scoring)
+    run = Training(source, source.classes, fitted(named, source, flip), options.seed).run()
+    return _result(exam, *exam.of_run(run), run)

@@ -9,7 +9,7 @@ import numpy as np
 
 from smallobj.data.crops import auxiliary_crop, auxiliary_files, object_crops
 from smallobj.errors import SmallObjError, counted, some
-from smallobj.files import Stored, fingerprint, shown, write_record
+from smallobj.files import SAMPLES, Stored, fingerprint, shown, write_record
 from smallobj.parallel import ordered_map
 from smallobj.progress import duration
 from smallobj.structures import Sample, all_objects
@@ -25,6 +25,18 @@ PAPER_CROPS = 3000
 MIN_DIVERSITY = 0.3
 MAX_NOVELTY = 3.0
 _SECONDS_PER_STEP = 0.023
+
+
+@dataclass(frozen=True)
+class Unasked:
+    """When a copy trains a generator that it lacks, and for how long."""
+
+    min_crops: int
+    steps: int
+
+    def __post_init__(self) -> None:
+        if min(self.min_crops, self.steps) < 1:
+            raise SmallObjError("--min-crops and --generator-steps must be at least 1.")
 
 
 @dataclass(frozen=True)
@@ -120,10 +132,11 @@ def _usable(source: Source, label: int) -> Stored | None:
 
 
 def generators_for(
-    source: Source, labels: Sequence[int], optional: Sequence[int], enough: int, steps: int
+    source: Source, labels: Sequence[int], optional: Sequence[int], unasked: Unasked
 ) -> dict[int, Stored]:
     """Generators by label: those that exist, and new ones for the `labels` with enough crops."""
     classes, options = source.dataset.classes, replace(source.options, out=None)
+    enough, steps = unasked.min_crops, unasked.steps
     earlier_notes = len(source.notes)
     found = {label: g for label in sorted({*labels, *optional}) if (g := _usable(source, label))}
     objects, _ = all_objects(source.splits.train.samples)
@@ -227,7 +240,7 @@ def train_dcgan(
         source.splits.eval.name,
     ):
         notes += newer_generator_notes(source.workspace, copy)
-    samples = generator.folder / "samples.png"
+    samples = generator.folder / SAMPLES
     return GeneratorResult(
         generator.folder, class_name, crops, len(extra), steps, quality, samples, notes
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 from smallobj.errors import SmallObjError
 from smallobj.files import WORKSPACE
 from smallobj.progress import SILENT, Progress
+from smallobj.sizes import PAPER, Sizes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +22,8 @@ class Options:
     eval_split: str | None = None
     classes: Sequence[str] | None = None
     """Work on and score only these."""
+    sizes: str | None = None
+    """What small and medium mean, such as `16,48` or `area:0.1%,1%`. The workspace keeps it."""
     seed: int = 0
     workers: int | None = None
     """Threads for image files. They never change a result."""
@@ -31,8 +34,14 @@ class Options:
     def __post_init__(self) -> None:
         if isinstance(self.classes, str):
             raise SmallObjError(f"classes takes a list of names, such as [{self.classes!r}].")
+        if self.sizes is not None:
+            Sizes.parse(self.sizes)
         if not 0 <= self.seed < 2**63:
             raise SmallObjError("--seed must be from 0 to 2**63 - 1.")
+
+    @property
+    def size_rule(self) -> Sizes:
+        return PAPER if self.sizes is None else Sizes.parse(self.sizes)
 
 
 DEFAULTS = Options()

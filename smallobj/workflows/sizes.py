@@ -1,6 +1,6 @@
 """`split-sizes`: how many objects of each size a dataset has."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,11 +8,13 @@ from smallobj.data.splits import NoDefaultSplitsError
 from smallobj.data.voc_layout import stamp
 from smallobj.data.voc_write import Mirror, write_by_size
 from smallobj.errors import counted
-from smallobj.files import write_record
-from smallobj.report.tables import BucketCounts, count_sizes
-from smallobj.sizes import BUCKETS
-from smallobj.structures import Dataset, Sample
+from smallobj.files import enclosing_copy, shown, write_record
+from smallobj.report.counts import BucketCounts, count_sizes
+from smallobj.report.page import PAGE, write_page
+from smallobj.sizes import BUCKETS, Sizes
+from smallobj.structures import Sample
 from smallobj.workflows.options import DEFAULTS, Options
+from smallobj.workflows.reports import data_sections, notes_section
 from smallobj.workflows.source import Taken, settle, take_dataset
 from smallobj.workflows.workspace import Workspace, key_of
 
@@ -24,7 +26,9 @@ class SizesResult:
     splits: dict[str, dict[str, BucketCounts]]
     train_split: str | None
     eval_split: str | None
+    sizes: Sizes
     annotations: Path
+    report: Path
     notes: list[str]
 
 
@@ -50,19 +54,26 @@ def _splits(taken: Taken) -> tuple[dict[str, Sequence[Sample]], str | None, str 
     return listed, train.name, eval_.name, source.notes
 
 
-def _write_sets(dataset: Dataset, labels: Sequence[int], options: Options) -> Path:
-    workspace = Workspace(options.workspace)
+def _write(taken: Taken, splits: Mapping[str, Sequence[Sample]], notes: list[str]) -> Path:
+    """The folder with the annotation sets and the report, written unless it exists."""
+    dataset, options = taken.dataset, taken.options
+    workspace, sizes = Workspace(options.workspace), options.size_rule
+    labels, classes = dataset.labels_of(options.classes), dataset.named(options.classes)
     source, samples = workspace.name_of(dataset.root), dataset.samples.values()
-    key = key_of(source, stamp(dataset.root), labels)
+    key = key_of(source, stamp(dataset.root), labels, str(sizes), list(splits), notes)
     if options.out is None and (stored := workspace.find("sizes", key)):
         return stored.folder
     with workspace.creating("sizes", dataset.root.name, options) as draft:
         mirrors = [Mirror(dataset, draft.folder / bucket) for bucket in BUCKETS]
         for sample in options.progress.track(samples, "Writing", len(samples)):
-            write_by_size(mirrors, sample, labels)
+            write_by_size(mirrors, sample, labels, sizes)
         for mirror in mirrors:
             mirror.copy(id_list.file for id_list in dataset.lists if id_list.split)
-        write_record(draft.folder, "sizes", {"key": key, "source": source})
+        copy = enclosing_copy(dataset.root)
+        sections = data_sections(dataset, splits, copy, classes, sizes, workspace)
+        facts = {"Dataset": shown(dataset.root), "Sizes": sizes.words}
+        write_page(draft.folder, "How small?", facts, [*sections, notes_section(notes)])
+        write_record(draft.folder, "sizes", {"key": key, "source": source, "sizes": str(sizes)})
     return draft.folder
 
 
@@ -72,10 +83,13 @@ def split_sizes(dataset: str | Path | None = None, options: Options = DEFAULTS) 
     It needs no photos.
     """
     taken = take_dataset(dataset, options)
-    data = taken.dataset
-    labels = data.labels_of(options.classes)
+    data, sizes = taken.dataset, taken.options.size_rule
+    classes = data.named(options.classes)
     splits, train, eval_, notes = _splits(taken)
     if unlisted := len(data.samples) - len({s.id for split in splits.values() for s in split}):
         notes.append(f"The counts leave out {counted(unlisted, 'labelled image')} in no split.")
-    counts = {name: count_sizes(split, data.classes, labels) for name, split in splits.items()}
-    return SizesResult(counts, train, eval_, _write_sets(data, labels, options), notes)
+    order = sorted(splits, key=lambda name: (name != train, name != eval_))
+    splits = {name: splits[name] for name in order}
+    counts = {n: count_sizes(s, data.classes, classes, sizes).buckets for n, s in splits.items()}
+    folder = _write(taken, splits, notes)
+    return SizesResult(counts, train, eval_, sizes, folder, folder / PAGE, notes)

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from smallobj.data.splits import Split, Splits, choose_splits
+from smallobj.data.splits import Split, Splits, choose_splits, identical_photos
 from smallobj.data.voc import read_dataset
 from smallobj.errors import SmallObjError, counted, some
 from smallobj.files import (
@@ -18,6 +19,7 @@ from smallobj.files import (
     write_text,
 )
 from smallobj.parallel import ordered_map
+from smallobj.sizes import PAPER, Sizes
 from smallobj.structures import Dataset, Sample
 from smallobj.workflows.options import Options
 from smallobj.workflows.workspace import Workspace
@@ -40,9 +42,31 @@ class Source:
         return enclosing_copy(self.dataset.root)
 
     @property
+    def sizes(self) -> Sizes:
+        return self.options.size_rule
+
+    @property
+    def classes(self) -> list[str]:
+        """The names of the classes to work on."""
+        return self.dataset.named(self.options.classes)
+
+    @cached_property
+    def twins(self) -> list[str]:
+        """The ids of the evaluation samples whose very file is also in the training split."""
+        held_out = set(self.splits.eval.samples)
+        groups = identical_photos([*self.splits.train.samples, *self.splits.eval.samples])
+        return [s.id for g in groups if not held_out.issuperset(g) for s in g if s in held_out]
+
+    @property
     def originals(self) -> int:
         """The number of training images before any were added."""
         return int(copy.record["originals"]) if (copy := self.copy) else len(self.splits.train.ids)
+
+    def of_copy(self, folder: Path) -> "Source":
+        """A copy of this dataset to train on. It is not recorded."""
+        dataset = read_dataset(folder, self.options.progress)
+        copy = replace(self, dataset=dataset, splits=choose_splits(dataset), notes=[])
+        return replace(copy, splits=replace(copy.splits, train=copy.with_photos(copy.splits.train)))
 
     def digests(self, files: Iterable[Path]) -> list[str]:
         """Hashes of the files' content. Each file is read once."""
@@ -83,8 +107,7 @@ class Taken:
     role: Literal["Dataset", "Recorded dataset", "Newest copy"]
 
 
-def take_dataset(given: str | Path | None, options: Options, newest_copy: bool = False) -> Taken:
-    """Read the given dataset, or else the recorded one or its newest copy."""
+def _read(given: str | Path | None, options: Options, newest_copy: bool) -> Taken:
     if given is not None:
         return Taken(read_dataset(given, options.progress), options, "Dataset")
     workspace = Workspace(options.workspace)
@@ -104,6 +127,22 @@ def take_dataset(given: str | Path | None, options: Options, newest_copy: bool =
     ):
         options.progress.say(f"No copy has the splits {train} and {eval_}, so none is taken.")
     return Taken(dataset, replace(options, train_split=train, eval_split=eval_), "Recorded dataset")
+
+
+def take_dataset(given: str | Path | None, options: Options, newest_copy: bool = False) -> Taken:
+    """Read the given dataset, or else the recorded one or its newest copy.
+
+    The sizes are the given ones, or else the recorded ones, or else those of a copy.
+    """
+    taken, workspace = _read(given, options, newest_copy), Workspace(options.workspace)
+    if options.sizes is not None:
+        workspace.record_sizes(str(options.size_rule))
+    rule, copy = workspace.record().get("sizes"), enclosing_copy(taken.dataset.root)
+    if rule is None and copy and copy.record["sizes"] != str(PAPER):
+        rule = copy.record["sizes"]
+    if rule is not None and (sizes := Sizes.parse(rule)) != PAPER:
+        options.progress.say(f"Sizes: {sizes.words}. They hold until --sizes changes them.")
+    return replace(taken, options=replace(taken.options, sizes=rule))
 
 
 def _save_made_splits(workspace: Workspace, dataset: Dataset, splits: Splits) -> Path:

@@ -27,6 +27,7 @@ _SHELVES = {
     "copy": "copies",
     "generator": "generators",
     "run": "runs",
+    "report": "reports",
     "demo": "demos",
 }
 
@@ -37,7 +38,7 @@ def key_of(*inputs: object) -> str:
 
 
 class Workspace:
-    """Its record has the dataset, that dataset's splits, and the results from oldest to newest."""
+    """Its record has the dataset, its splits, the sizes, and the results from oldest to newest."""
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).resolve()
@@ -51,6 +52,10 @@ class Workspace:
     def record_dataset(self, root: Path, train_split: str | None, eval_split: str | None) -> None:
         """Make this the dataset that commands take when they are given none."""
         self._update(dataset=self.name_of(root), train_split=train_split, eval_split=eval_split)
+
+    def record_sizes(self, rule: str) -> None:
+        """Make this what small means to the commands that are given no rule."""
+        self._update(sizes=rule)
 
     def name_of(self, path: Path) -> str:
         """A path as it is stored: relative where it would move along with the workspace."""
@@ -104,14 +109,19 @@ class Workspace:
         check_free(out, kind, options.overwrite)
 
     @contextmanager
-    def creating(self, kind: str, name: str, options: Options) -> Iterator[Draft]:
-        """Yield a result to fill. It gets its place, and is remembered, only when it is whole."""
+    def creating(
+        self, kind: str, name: str, options: Options, home: Path | None = None
+    ) -> Iterator[Draft]:
+        """Yield a result to fill. It gets its place, and is remembered, only when it is whole.
+
+        Without `--out`, that place is a new numbered folder under `home` or the workspace.
+        """
 
         def place() -> Path:
             self.check_out(kind, options)
             if options.out is not None:
                 return Path(options.out).resolve()
-            shelf = self.folder / _SHELVES[kind]
+            shelf = (home or self.folder) / _SHELVES[kind]
             numbers = [int(m[0]) for p in shelf.glob("*") if (m := re.match(r"\d+", p.name))]
             return shelf / f"{max(numbers, default=0) + 1:03d}-{safe_name(name)}"
 

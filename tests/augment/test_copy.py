@@ -135,10 +135,11 @@ def test_labels_without_photos_are_left_out_of_training_and_named(voc):
 
 def test_the_voc_sample_grows_tenfold_without_an_overlap(shared):
     from smallobj.augment.strategies import Pasting, plan_pastes
+    from smallobj.sizes import PAPER
 
     dataset = read_dataset(shared / "data/voc2007/VOCdevkit")
     train = choose_splits(dataset).train.samples
-    plan = plan_pastes(dataset, train, Pasting("5"), {})
+    plan = plan_pastes(dataset, train, Pasting("5"), PAPER, {})
     placements = [placement for canvas in plan.canvases for placement in canvas.placements]
     assert 448 + len(placements) >= 4480 and {p.piece.source for p in placements} <= set(train)
     assert any(placement.piece.mask is not None for placement in placements)

@@ -21,6 +21,7 @@ from smallobj import Options, SmallObjError, oversample, read_dataset
 from smallobj.augment.plan import GAP, FreeSpace
 from smallobj.augment.strategies import Pasting, plan_pastes
 from smallobj.data.splits import choose_splits
+from smallobj.sizes import PAPER
 from smallobj.structures import Objects, Sample
 
 SPLITS = {"train": "a", "val": "z"}
@@ -174,7 +175,7 @@ def test_nothing_pasted_is_an_error_that_names_the_cause(tmp_path, objects, caus
 def test_strategy_5_grows_ten_to_twenty_times_and_evenly(tmp_path, per_object):
     dataset = read_dataset(random_voc(tmp_path / "d", count=40))
     samples = choose_splits(dataset).train.samples
-    plan = plan_pastes(dataset, samples, Pasting("5", per_object), {})
+    plan = plan_pastes(dataset, samples, Pasting("5", per_object), PAPER, {})
 
     def small_labels(groups):
         return [

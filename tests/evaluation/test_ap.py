@@ -1,12 +1,14 @@
-import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from smallobj import read_dataset
 from smallobj.evaluation import matching
-from smallobj.evaluation.ap import COLUMNS, Scoring, score
+from smallobj.evaluation.intervals import resampled_ap
+from smallobj.evaluation.matching import Truth
+from smallobj.evaluation.scores import Scorer, Scoring
+from smallobj.sizes import COCO, COLUMNS
 from smallobj.structures import Detections, Objects, Sample
 
 
@@ -15,6 +17,10 @@ def sample(boxes, labels=None, difficult=None):
     labels = np.zeros(len(boxes), int) if labels is None else labels
     objects = Objects(boxes, labels, no if difficult is None else np.array(difficult), no)
     return Sample("a", 0, 0, objects, Path())
+
+
+def score(found, samples, classes, scoring):
+    return Scorer(found, Truth.of(samples, classes), scoring).scores
 
 
 def ranked(boxes):
@@ -40,7 +46,9 @@ def test_an_overlap_of_exactly_a_half_is_no_match():
 def test_no_detections_score_zero_and_a_perfect_crowd_scores_one():
     crowd = [(x, y, x + 9, y + 9) for x in range(0, 200, 10) for y in range(0, 150, 10)]
     assert score(ranked([]), [sample(crowd)], ["x"], Scoring()).map["small"] == 0
-    assert score(ranked(crowd), [sample(crowd)], ["x"], Scoring()).map["small"] == 1
+    for metric in ("voc", "voc07", "coco"):
+        scores = score(ranked(crowd), [sample(crowd)], ["x"], Scoring(metric))
+        assert scores.map == {"small": 1, "medium": None, "big": None, "all": 1}
 
 
 def plain_ap(found, samples, label, column, scoring):
@@ -99,28 +107,69 @@ def test_scores_equal_the_definition(seed, scoring, monkeypatch):
         assert scores.ap[name] == pytest.approx(expected)
 
 
-def test_real_detections_score_as_an_independent_scorer_says(shared):
-    dataset = read_dataset(shared / "data/voc2007-labels/VOCdevkit")
-    images = {id_: n for n, id_ in enumerate(dataset.splits["test"])}
-    rows = np.array(
-        [
-            (images[id_], dataset.label_of(file.stem.split("_")[-1]), *map(float, numbers))
-            for file in (shared / "data/voc2007-detections").glob("*.txt")
-            for id_, *numbers in map(str.split, file.read_text().splitlines())
-        ]
-    )
-    labels, indices = rows[:, 1].astype(int), rows[:, 0].astype(int)
-    found = Detections(rows[:, 3:] - (1, 1, 0, 0), labels, rows[:, 2], indices)
-    arguments = found, [dataset.samples[id_] for id_ in images], dataset.classes
-    expected = json.loads((shared / "data/expected.json").read_text())["voc2007-detections"]
-    for name, scoring in {
-        "ignore": Scoring(),
-        "filtered": Scoring(protocol="filtered"),
-        "ignore_count_difficult": Scoring(count_difficult=True),
-    }.items():
-        assert score(*arguments, scoring).map == pytest.approx(
-            expected["all_point"][name], abs=3e-4
-        )
-    eleven = score(*arguments, Scoring("voc07"))
-    per_class = {name: row["all"] for name, row in eleven.ap.items()}
-    assert per_class == pytest.approx(expected["voc07_11_point"]["ap"], abs=3e-4)
+def crowded(seed, images=6):
+    """Whole-pixel boxes on a coarse grid, so that scores, overlaps and size limits all tie."""
+    rng, samples, parts = np.random.default_rng(seed), [], []
+    for image in range(images):
+        corners = rng.integers(3, size=(12, 2)) * 8
+        boxes = np.hstack([corners, corners + rng.choice([24, 32, 40, 88, 96, 104], (12, 1))])
+        samples.append(sample(boxes, rng.integers(2, size=12), rng.random(12) < 0.25))
+        guesses = boxes[rng.integers(12, size=40)] + rng.integers(-1, 2, (40, 4)) * 4.0
+        scores = rng.integers(20, size=40) / 20
+        parts.append(Detections(guesses, rng.integers(2, size=40), scores, np.full(40, image)))
+    return Detections.join(parts[::-1]), samples
+
+
+def pycocotools_map(found, samples, count_difficult):
+    from pycocotools import coco, cocoeval
+
+    def entry(box, label, image, **more):
+        x0, y0, x1, y1 = box.tolist()
+        own = {"bbox": [x0, y0, x1 - x0, y1 - y0], "area": (x1 - x0) * (y1 - y0), "iscrowd": 0}
+        return {"image_id": int(image), "category_id": int(label), **own, **more}
+
+    truth, labels = Truth.of(samples, "xy"), coco.COCO()
+    rows = zip(truth.objects.boxes, truth.objects.labels, truth.images, strict=True)
+    objects = [entry(*row, id=n) for n, row in enumerate(rows, 1)]
+    for row in np.flatnonzero(truth.objects.difficult & (not count_difficult)):
+        objects[row]["area"] = -1  # In no range, so it is ignored without becoming a crowd.
+    images = [{"id": n} for n in range(len(samples))]
+    categories = [{"id": 0}, {"id": 1}]
+    labels.dataset = {
+        "info": {},
+        "images": images,
+        "categories": categories,
+        "annotations": objects,
+    }
+    labels.createIndex()
+    rows = zip(found.boxes, found.labels, found.images, found.scores, strict=True)
+    results = labels.loadRes([entry(*row, score=score) for *row, score in rows])
+    evaluation = cocoeval.COCOeval(labels, results, "bbox")
+    evaluation.evaluate()
+    evaluation.accumulate()
+    evaluation.summarize()
+    return dict(zip(COLUMNS, evaluation.stats[[3, 4, 5, 0]], strict=True))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_coco_metric_equals_pycocotools(seed):
+    found, samples = crowded(seed)
+    scores = score(found, samples, "xy", Scoring("coco", count_difficult=seed % 2 == 1, sizes=COCO))
+    assert scores.map == pytest.approx(pycocotools_map(found, samples, seed % 2), abs=1e-12)
+
+
+@pytest.mark.parametrize("metric", ["voc", "voc07", "coco"])
+def test_a_weighted_image_scores_as_if_it_were_there_that_often(metric):
+    rng, (found, samples) = np.random.default_rng(0), crowded(0)
+    found = Detections(found.boxes, found.labels, rng.random(len(found)), found.images)
+    scorer = Scorer(found, Truth.of(samples, "xy"), Scoring(metric))
+    for weights in rng.multinomial(6, [1 / 6] * 6, size=5):
+        drawn = np.repeat(np.arange(6), weights)
+        parts = [(found[found.images == image], n) for n, image in enumerate(drawn)]
+        again = Detections.join(replace(p, images=np.full(len(p), n)) for p, n in parts)
+        expected = score(again, [samples[image] for image in drawn], "xy", Scoring(metric))
+        for column, rankings in scorer.columns.items():
+            aps = [resampled_ap(r, weights[:, None] * 1.0, scorer.metric) for r in rankings[0]]
+            ap = expected.ap["x"][column]
+            undrawn = scorer.scores.ap["x"][column]
+            assert np.mean(aps) == pytest.approx(undrawn if ap is None else ap)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -63,7 +65,15 @@ def test_a_loss_that_is_not_finite_stops_the_training(scene):
 
     batches = Batches(list(scene.samples.values()), PYRAMID, 80, 2, flip=True, seed=0)
     with pytest.raises(SmallObjError, match="not finite at step 1"):
-        fit(Diverges(1, 1), batches, Schedule(5, 0.1, 0.1), choose_compute("cpu"), 1, SILENT)
+        fit(
+            Diverges(1, 1),
+            batches,
+            Schedule(5, 0.1, 0.1),
+            choose_compute("cpu"),
+            1,
+            SILENT,
+            Path("unfinished"),
+        )
 
 
 @pytest.mark.parametrize("native", [False, True])

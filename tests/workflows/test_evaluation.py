@@ -40,7 +40,10 @@ def test_a_run_is_reused_only_for_the_same_data_and_settings(voc):
     first = evaluate(voc, **BRIEF)
     stored = tree(first.run)
     assert evaluate(voc, **BRIEF, protocol="filtered").run == first.run
-    assert tree(evaluate(voc, Options(out="kept"), **BRIEF).run) == tree(first.run) == stored
+    kept = evaluate(voc, Options(out="kept"), **BRIEF)
+    assert kept.report.is_relative_to(kept.run)
+    shutil.rmtree(kept.run / "reports")
+    assert tree(kept.run) == tree(first.run) == stored
     assert evaluate(voc, Options(seed=1), **BRIEF).run != first.run
     shutil.copy(voc / "JPEGImages/im01.png", voc / "JPEGImages/im00.png")
     assert evaluate(voc, **BRIEF).run != first.run
@@ -84,10 +87,11 @@ def test_the_quick_recipe_learns_real_photos(shared):
     assert evaluate(hardhat.root, options, steps=40).map["medium"] > 0.4
 
 
-def test_the_advised_baseline_has_the_copys_splits(voc):
-    oversample(voc, Options(train_split="val", eval_split="train"))
-    advice = evaluate(**BRIEF).notes[-1]
-    assert advice.endswith("smallobj evaluate voc --train-split val --eval-split train")
+def test_the_advised_comparison_is_of_that_copy(voc, smallobj_cli):
+    copy = oversample(voc, Options(train_split="val", eval_split="train"), flip=True).copy
+    advice = evaluate(**BRIEF).notes[-1].partition(": smallobj ")[2].split()
+    arms = smallobj_cli(*advice, "--recipe", "scratch", "--steps", 2, "--seeds", 1, "--json").json
+    assert arms["eval_split"] == "train" and arms["arms"]["3"]["copy"] == str(copy)
 
 
 def test_a_copy_of_an_edited_dataset_is_said_to_be_old(voc):

@@ -1,0 +1,194 @@
+"""`compare`: train and score every arm alike, or score another trainer's arms."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from smallobj.augment.strategies import DEFAULT_STRATEGY, STRATEGIES, Pasting
+from smallobj.detectors.recipes import Recipe, recipe_for
+from smallobj.errors import SmallObjError, counted, unknown
+from smallobj.evaluation.predictions import Foreign
+from smallobj.evaluation.scores import Scoring
+from smallobj.files import shown
+from smallobj.progress import duration
+from smallobj.workflows import generators
+from smallobj.workflows.copies import make_copy, pasting_for
+from smallobj.workflows.exam import Exam, exam_for_files, exam_for_runs
+from smallobj.workflows.options import DEFAULTS, Options
+from smallobj.workflows.runs import Training, fitted
+from smallobj.workflows.source import Source, open_source, settle, take_dataset
+from smallobj.workflows.verdicts import (
+    BASELINE,
+    ComparisonResult,
+    Scored,
+    Trained,
+    arm_title,
+    conclude,
+)
+
+SEEDS = 3
+MAX_SEEDS = 100
+Paths = str | Path | Sequence[str | Path]
+
+
+def _of_files(
+    source: Source, scoring: Scoring, files: Mapping[str, list[Foreign]]
+) -> ComparisonResult:
+    named = [(name, file) for name, own in files.items() for file in own]
+    exam, readings = exam_for_files(source, scoring, [file for _, file in named])
+    exam.require_objects()
+    runs: dict[str, list[Scored]] = {name: [] for name in files}
+    steps = zip(named, readings, strict=True)
+    for (name, file), reading in source.options.progress.track(steps, "Scoring", len(named)):
+        run = Scored.of(exam.of_reading(reading), file.path)
+        # Equal runs would pass for a trainer without seed noise.
+        if any(
+            all(
+                np.array_equal(r.means, other.resampled[size].means)
+                for size, r in run.resampled.items()
+            )
+            for other in runs[name]
+        ):
+            source.notes.append(
+                f"{shown(file.path)} scores exactly as an earlier file of {name}, so the two count "
+                "as one run. Did the trainer get the same seed twice?"
+            )
+        else:
+            runs[name].append(run)
+    return conclude(exam, runs, None, source.options)
+
+
+def _copies(
+    source: Source, pastings: Sequence[Pasting], unasked: generators.Unasked
+) -> dict[str, Source]:
+    copies = {}
+    for pasting in pastings:
+        own = replace(source, notes=[])
+        copy = make_copy(own, pasting, unasked)
+        source.notes += [f"Strategy {pasting.strategy}: {note}" for note in copy.notes]
+        source.options.progress.say(
+            f"Strategy {pasting.strategy} pastes {counted(copy.pasted, 'object')}: "
+            f"{shown(copy.copy)}."
+        )
+        copies[pasting.strategy] = source.of_copy(copy.copy)
+    return copies
+
+
+def _train_all(
+    exam: Exam, copies: Mapping[str, Source], recipe: Recipe, seeds: range
+) -> tuple[dict[str, list[Scored]], Trained]:
+    source, say = exam.source, exam.source.options.progress.say
+    arms = {BASELINE: source, **copies}
+    plan = [(n, Training(arms[n], source.classes, recipe, seed)) for seed in seeds for n in arms]
+    short = replace(recipe, steps=max(recipe.steps // 2, 1))
+    half = Training(source, source.classes, short, seeds[0])
+    missing = [t.recipe.seconds for t in (*(t for _, t in plan), half) if not t.finished()]
+    say(
+        f"{counted(len(arms), 'arm')} with {counted(len(seeds), 'seed')}, and the baseline at half "
+        f"the steps, are {len(plan) + 1} runs. "
+        + (
+            f"{len(missing)} must be trained: about {duration(sum(missing))} on two cores."
+            if missing
+            else "All are finished."
+        )
+    )
+    runs: dict[str, list[Scored]] = {name: [] for name in arms}
+    for number, (name, training) in enumerate(plan, 1):
+        say(f"Run {number} of {len(plan) + 1}: {arm_title(name, True)}, seed {training.seed}.")
+        run = training.run()
+        runs[name].append(Scored.of(*exam.of_run(run), run.folder, training.seed))
+    say(f"Run {len(plan) + 1} of {len(plan) + 1}: {BASELINE} at half the steps.")
+    half_map = exam.of_run(half.run())[0].scores.map
+    words = f"{recipe.words}, with the seeds {', '.join(map(str, seeds))}"
+    return runs, Trained(recipe.steps, words, short.steps, half_map, copies)
+
+
+def _strategies(given: str | Sequence[int | str] | None) -> list[str]:
+    """The strategies to set against the baseline, which is always an arm."""
+    listed = given.split(",") if isinstance(given, str) else given
+    names = [str(name).strip() for name in ([DEFAULT_STRATEGY] if listed is None else listed)]
+    for name in set(names) - {*STRATEGIES, BASELINE, ""}:
+        raise unknown("strategy", name, (BASELINE, *STRATEGIES))
+    if not (others := [name for name in dict.fromkeys(names) if name in STRATEGIES]):
+        raise SmallObjError(
+            f"--strategies needs one to set against none, such as {DEFAULT_STRATEGY}."
+        )
+    return others
+
+
+def _files(
+    predictions: Mapping[str, Paths], names: str | Path | None, skip_unknown: bool
+) -> dict[str, list[Foreign]]:
+    """Each arm's files, with `none` first if an arm has that name."""
+    files = {
+        arm: [
+            Foreign.at(path, names, skip_unknown)
+            for path in ([paths] if isinstance(paths, str | Path) else paths)
+        ]
+        for arm, paths in sorted(predictions.items(), key=lambda item: item[0] != BASELINE)
+    }
+    if len(files) < 2 or not all(files.values()):
+        raise SmallObjError(
+            "A comparison needs files for two arms or more, as in "
+            "--predictions none=before.json --predictions copy=after.json."
+        )
+    return files
+
+
+def compare(
+    dataset: str | Path | None = None,
+    options: Options = DEFAULTS,
+    *,
+    strategies: str | Sequence[int | str] | None = None,
+    seeds: int | None = None,
+    predictions: Mapping[str, Paths] | None = None,
+    names: str | Path | None = None,
+    skip_unknown: bool = False,
+    detector: str = "cpssd",
+    recipe: str = "quick",
+    steps: int | None = None,
+    flip: bool = True,
+    per_object: int = 3,
+    flip_pastes: bool = False,
+    min_crops: int = generators.ENOUGH_CROPS,
+    generator_steps: int = generators.STEPS,
+    metric: str = "voc",
+    protocol: str = "ignore",
+    count_difficult: bool = False,
+    min_score: float | None = None,
+) -> ComparisonResult:
+    """Say whether each strategy's copy helps, against no copy, with equal steps and seeds.
+
+    With `predictions`, which has each arm's files, one for each seed, nothing is trained. The
+    baseline is then the arm called `none`, or else the first.
+    """
+    scoring = Scoring(metric, protocol, count_difficult, min_score=min_score)
+    if predictions is not None:
+        if (strategies, seeds, steps) != (None, None, None):
+            raise SmallObjError(
+                "--predictions trains nothing, so it takes no --strategies, --seeds or --steps."
+            )
+        files = _files(predictions, names, skip_unknown)
+        source = settle(take_dataset(dataset, options))
+        source.workspace.check_out("report", options)
+        return _of_files(source, scoring, files)
+    if names is not None or skip_unknown:
+        raise SmallObjError("--names and --skip-unknown go with --predictions.")
+    if not 1 <= (count := SEEDS if seeds is None else seeds) <= MAX_SEEDS:
+        raise SmallObjError(f"--seeds must be from 1 to {MAX_SEEDS}.")
+    pastings = [
+        pasting_for(name, per_object, flip_pastes, options) for name in _strategies(strategies)
+    ]
+    unasked, named = (
+        generators.Unasked(min_crops, generator_steps),
+        recipe_for(detector, recipe, steps),
+    )
+    source = open_source(dataset, replace(options, out=None))
+    source.workspace.check_out("report", options)
+    exam = exam_for_runs(source, scoring)
+    exam.require_objects()
+    copies = _copies(source, pastings, unasked)
+    chosen = range(options.seed, options.seed + count)
+    return conclude(exam, *_train_all(exam, copies, fitted(named, source, flip), chosen), options)

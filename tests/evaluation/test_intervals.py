@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+from honest_intervals import World
+from scipy import stats
+
+from smallobj.evaluation.intervals import HELPS, HURTS, UNSURE, Resampled, difference
+
+
+@pytest.mark.parametrize(
+    "world", [World(60, 1, 1, 0), World(6, 1, 1, 0), World(30, 10, 1, 0), World(60, 1, 2, 0.5)]
+)
+def test_equal_arms_are_seldom_told_apart(world):
+    assert world.verdicts(300, samples=100)[UNSURE] >= 0.93 * 300
+
+
+@pytest.mark.parametrize(("gain", "verdict"), [(1, HELPS), (-1, HURTS)])
+def test_a_clear_difference_is_found(gain, verdict):
+    assert World(100, 1, 3, 0.1, gain).verdicts(20, samples=100)[verdict] >= 18
+
+
+def test_without_doubt_from_the_images_it_is_students_interval():
+    def runs(aps):
+        return [Resampled(np.array([ap]), np.array([10**12]), 10**12, np.full(9, ap)) for ap in aps]
+
+    arm, baseline = [0.45, 0.41, 0.48], [0.40, 0.37]
+    found = difference(runs(arm), runs(baseline))
+    assert (found.low, found.high) == pytest.approx(
+        stats.ttest_ind(arm, baseline).confidence_interval()
+    )
+    assert found.covers_seeds and found.seed_share == pytest.approx(1)
+
+
+def test_one_object_decides_nothing():
+    finds, misses = ([Resampled(np.array([ap]), np.ones(1), 1, np.full(9, ap))] for ap in (1.0, 0))
+    assert difference(finds * 3, misses * 3).verdict == UNSURE

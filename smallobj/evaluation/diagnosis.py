@@ -62,7 +62,7 @@ def _break_even(scores: Floats, objects: int) -> float:
 
 def _faults(scorer: Scorer, false: Ints) -> tuple[Ints, Ints]:
     """Each false detection's index into `FAULTS`, and the object that it aimed at, or -1."""
-    detections, truth = scorer.detections[false], scorer.truth
+    detections, truth = scorer.detections[scorer.order[false]], scorer.truth
     pairs = overlapping(detections, truth, NEAR, any_class=True)
     same = detections.labels[pairs.detections] == truth.objects.labels[pairs.objects]
     close = pairs.overlaps >= ABOVE_HALF
@@ -98,7 +98,11 @@ def _size_curve(scorer: Scorer, ever_found: Bools, found: Bools) -> list[SizeRan
 
 def diagnose(scorer: Scorer) -> Diagnosis:
     """Errors and recall follow VOC's matching, whatever the metric. See docs/scores.md."""
-    scores, findable, sizes = scorer.detections.scores, scorer.findable, scorer.scoring.sizes
+    scores, findable, sizes = (
+        scorer.detections.scores[scorer.order],
+        scorer.findable,
+        scorer.scoring.sizes,
+    )
     chosen, won = assign(scorer.pairs[scorer.pairs.overlaps >= ABOVE_HALF], len(findable))
     counts = np.ones(len(scores), dtype=bool)
     counts[chosen.detections] = findable[chosen.objects]

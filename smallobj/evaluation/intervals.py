@@ -22,9 +22,9 @@ class Resampled:
     """One run's scores for one size. The arrays by class hold those with objects to find."""
 
     ap: Floats
-    class_images: Ints
-    """By class, the number of images that have such objects."""
-    images: int
+    class_images: Floats
+    """By class, the effective number of images that have such objects."""
+    images: float
     """The same for all classes together."""
     means: Floats
     """The mean AP on each resampled set of images."""
@@ -68,6 +68,11 @@ def resampled_ap(ranking: Ranking, weights: Floats, metric: Metric) -> Floats:
     return np.where(sums[-1] > 0, ap, ranking.ap(metric))
 
 
+def _effective(images: Ints) -> float:
+    """Kish's count of the images that objects lie in. One crowded image outweighs sparse ones."""
+    return len(images) ** 2 / float(np.square(np.bincount(images)).sum())
+
+
 def resample(scorer: Scorer, samples: int = SAMPLES) -> dict[str, Resampled]:
     """Score a run on bootstrap samples of the images, for each size that has objects."""
     columns = {column: rankings for column, rankings in scorer.columns.items() if rankings}
@@ -80,15 +85,15 @@ def resample(scorer: Scorer, samples: int = SAMPLES) -> dict[str, Resampled]:
     return {
         column: Resampled(
             ap=np.array([scorer.ap(own) for own in rankings.values()]),
-            class_images=np.array([len(np.unique(own[0].wanted)) for own in rankings.values()]),
-            images=len(np.unique(np.concatenate([own[0].wanted for own in rankings.values()]))),
+            class_images=np.array([_effective(own[0].wanted) for own in rankings.values()]),
+            images=_effective(np.concatenate([own[0].wanted for own in rankings.values()])),
             means=np.concatenate(means[column]),
         )
         for column, rankings in columns.items()
     }
 
 
-def _margin(variance: float, freedom: int) -> float:
+def _margin(variance: float, freedom: float) -> float:
     from scipy.special import stdtrit
 
     return float(stdtrit(max(freedom, 1), 0.975)) * math.sqrt(variance)

@@ -36,37 +36,55 @@ class Pairs(Columns):
     objects: Ints
     overlaps: Floats
 
+    def renumbered(self, order: Ints) -> "Pairs":
+        """The pairs with each detection as its place in an order, and sorted by that."""
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        pairs = Pairs(places[self.detections], self.objects, self.overlaps)
+        return pairs[_stable_order(pairs.detections)]
+
     @property
     def firsts(self) -> Ints:
         """Each detection's first pair. Its pairs lie together."""
         return np.flatnonzero(np.diff(self.detections, prepend=-1))
 
 
-def stable_order(keys: Ints) -> Ints:
-    """A stable argsort of indices or ranks. Sorting plain numbers is several times as quick."""
+def _stable_order(keys: Ints) -> Ints:
+    """A stable argsort of keys from 0 up. Sorting plain numbers is several times as quick."""
     bits = len(keys).bit_length()
-    return np.sort(keys << bits | np.arange(len(keys))) & ((1 << bits) - 1)
+    if int(keys.max(initial=0)).bit_length() + bits > 63:
+        return np.argsort(keys, kind="stable")
+    packed = keys << bits
+    packed |= np.arange(len(keys))
+    packed.sort()
+    packed &= (1 << bits) - 1
+    return packed
 
 
-def by_class_and_score(detections: Detections) -> Detections:
-    """The detections by class, then by falling score, then by image, and then as they came."""
-    order = stable_order(detections.images)
-    for keys in (np.unique(-detections.scores, return_inverse=True)[1], detections.labels):
-        order = order[stable_order(keys[order])]
-    return detections[order]
+def ranked(detections: Detections) -> Ints:
+    """The detections' order by class, then by falling score, then by image, then as they came."""
+    by_score = np.argsort(-detections.scores)
+    falling = detections.scores[by_score]
+    ranks = np.zeros(len(falling), np.int64)
+    ranks[by_score[1:]] = np.cumsum(falling[1:] != falling[:-1])
+    ranks += detections.labels * len(ranks)
+    by_image = _stable_order(detections.images)
+    return by_image[_stable_order(ranks[by_image])]
 
 
 def _candidates(asked: Ints, groups: Ints) -> Iterator[tuple[Ints, Ints]]:
     """All pairs of an index into each whose values are equal, in runs that fit in the cache."""
-    order = np.argsort(groups, kind="stable")
-    values, starts, counts = np.unique(groups[order], return_index=True, return_counts=True)
-    askers = np.flatnonzero(np.isin(asked, values))
-    places = np.searchsorted(values, asked[askers])
-    cuts = np.flatnonzero(np.diff(np.cumsum(counts[places]) // _MAX_PAIRS)) + 1
-    for run, place in zip(np.split(askers, cuts), np.split(places, cuts), strict=True):
-        sizes = counts[place]
-        offsets = np.repeat(starts[place] - np.cumsum(sizes) + sizes, sizes)
-        yield np.repeat(run, sizes), order[np.arange(len(offsets)) + offsets]
+    askers, members = _stable_order(asked), _stable_order(groups)
+    asked, groups = asked[askers], groups[members]
+    starts = np.searchsorted(asked, groups)
+    counts = np.searchsorted(asked, groups, "right") - starts
+    cuts = np.flatnonzero(np.diff(np.cumsum(counts) // _MAX_PAIRS)) + 1
+    for run, first, sizes in zip(
+        *(np.split(a, cuts) for a in (members, starts, counts)), strict=True
+    ):
+        places = np.repeat(first - np.cumsum(sizes) + sizes, sizes)
+        places += np.arange(len(places))
+        yield askers[places], np.repeat(run, sizes)
 
 
 def overlapping(
@@ -75,12 +93,19 @@ def overlapping(
     """Pairs of one image and class with an IoU of `least` or more, each detection's best first."""
     asked, groups = detections.images, truth.images
     if not any_class:
-        classes = len(truth.classes)
-        asked, groups = asked * classes + detections.labels, groups * classes + truth.objects.labels
-    parts = []
+        count = len(truth.samples)
+        asked, groups = detections.labels * count + asked, truth.objects.labels * count + groups
+    # A box that reaches the IoU covers at least that share of the object's width. Testing that
+    # alone leaves few pairs for the whole sum.
+    x0, x1 = np.ascontiguousarray(detections.boxes[:, 0::2].T)
+    left, right = truth.objects.boxes[:, 0::2].T
+    reach = 0.999 * least * (right - left)
+    left, right, parts = left + reach, right - reach, []
     for askers, objects in _candidates(asked, groups):
+        near = np.flatnonzero((x1[askers] >= left[objects]) & (x0[askers] <= right[objects]))
+        askers, objects = askers[near], objects[near]
         overlaps = iou(detections.boxes.take(askers, 0), truth.objects.boxes.take(objects, 0))
-        parts.append(Pairs(askers, objects, overlaps)[np.flatnonzero(overlaps >= least)])
+        parts.append(Pairs(askers, objects, overlaps)[overlaps >= least])
     pairs = Pairs.join(parts)
     return pairs[np.lexsort((-pairs.overlaps, pairs.detections))]
 

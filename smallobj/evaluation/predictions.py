@@ -137,7 +137,9 @@ class Reading:
         frames: Floats = np.array([(s.width or np.inf, s.height or np.inf) for s in samples])
         low, high, frames = best.boxes[:, :2], best.boxes[:, 2:], frames[best.images]
         wrong = ((high < low) | (low < -0.1 * frames) | (high > 1.1 * frames)).any(axis=1)
-        if wrong.sum() >= max(len(best) / 3, 3) or (len(best) and high.max() <= 1.5):
+        if wrong.sum() >= max(len(best) / 3, 3) or (
+            len(best) and (wrong.all() or high.max() <= 1.5)
+        ):
             raise self._error(f"its boxes do not fit the images. It needs {self._read.form}.")
 
     def _class_names(self, first: int) -> list[Key]:

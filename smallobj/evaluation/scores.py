@@ -11,7 +11,7 @@ import numpy as np
 from smallobj.boxes import Bools, Floats
 from smallobj.errors import SmallObjError, unknown
 from smallobj.evaluation.ap import METRICS, Ranking
-from smallobj.evaluation.matching import Truth, assign, by_class_and_score, overlapping
+from smallobj.evaluation.matching import Truth, assign, overlapping, ranked
 from smallobj.sizes import COCO, COLUMNS, PAPER, Sizes
 from smallobj.structures import Detections
 
@@ -78,17 +78,27 @@ def mean_scores(runs: Sequence[Scores]) -> Scores:
 
 
 class Scorer:
-    """One set of detections against the truth. It keeps them by class and falling score."""
+    """One set of detections against the truth.
+
+    `order` ranks them by class and falling score. `pairs` and `detection_sizes` go by that rank.
+    """
 
     def __init__(self, detections: Detections, truth: Truth, scoring: Scoring) -> None:
         self.truth, self.scoring, self.metric = truth, scoring, METRICS[scoring.metric]
-        self.detections = found = by_class_and_score(detections)
+        self.detections, self.order = detections, ranked(detections)
         measure = scoring.sizes.measure
         self.object_sizes = measure(truth.objects.boxes, truth.samples, truth.images)
-        self.detection_sizes = measure(found.boxes, truth.samples, found.images)
+        self.detection_sizes = measure(detections.boxes, truth.samples, detections.images)[
+            self.order
+        ]
         self.findable: Bools = ~truth.objects.difficult | scoring.count_difficult
-        self.pairs = overlapping(found, truth, min(self.metric.overlaps))
-        self._class_starts = np.searchsorted(found.labels, np.arange(len(truth.classes) + 1))
+        self.pairs = overlapping(detections, truth, min(self.metric.overlaps)).renumbered(
+            self.order
+        )
+        self._images = detections.images[self.order]
+        self._class_starts = np.bincount(
+            detections.labels + 1, minlength=len(truth.classes) + 1
+        ).cumsum()
         self._by_class = np.argsort(truth.objects.labels, kind="stable")
 
     def rankings(self, low: float, high: float, closed: bool = False) -> Rankings:
@@ -117,7 +127,7 @@ class Scorer:
             counts[chosen.detections] = wanted[chosen.objects]
             counted = np.flatnonzero(counts)
             hits = np.searchsorted(counted, chosen.detections[won & wanted[chosen.objects]])
-            images, ends = self.detections.images[counted], counted.searchsorted(self._class_starts)
+            images, ends = self._images[counted], counted.searchsorted(self._class_starts)
             hit_ends = hits.searchsorted(ends)
             for label, objects in homes.items():
                 own = hits[hit_ends[label] : hit_ends[label + 1]] - ends[label]

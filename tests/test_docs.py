@@ -7,17 +7,17 @@ ROOT = Path(__file__).resolve().parents[1]
 
 
 def test_the_library_example_runs(tmp_path, monkeypatch, capsys):
-    from smallobj import evaluate
+    from smallobj import compare
 
-    monkeypatch.setitem(evaluate.__kwdefaults__, "recipe", "scratch")
-    monkeypatch.setitem(evaluate.__kwdefaults__, "steps", 2)
+    monkeypatch.setitem(compare.__kwdefaults__, "recipe", "scratch")
+    monkeypatch.setitem(compare.__kwdefaults__, "steps", 2)
     random_voc(tmp_path / "VOCdevkit/VOC2007")
     [example] = re.findall(
         r"```python\n(.*?)```", (ROOT / "docs/library.md").read_text("utf-8"), re.S
     )
     exec(example, {})
-    *_, pasted, before, after = capsys.readouterr().out.splitlines()
-    assert int(pasted.split()[0]) > 0 and 0 <= float(before) <= 1 and 0 <= float(after) <= 1
+    *_, pasted, verdict, ap = capsys.readouterr().out.splitlines()
+    assert int(pasted.split()[0]) > 0 and "small objects" in verdict and 0 <= float(ap) <= 1
 
 
 def test_links_lead_somewhere():

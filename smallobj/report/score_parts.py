@@ -67,7 +67,7 @@ def size_curve_section(arms: Arms, sizes: Sizes) -> Section:
         [
             name,
             sizes.label(span.above),
-            sizes.label(span.up_to or np.inf),
+            sizes.label(span.up_to) if span.up_to else None,
             span.objects,
             *(fraction(curves[key][name][n]) for key in fields),
         ]
@@ -79,7 +79,8 @@ def size_curve_section(arms: Arms, sizes: Sizes) -> Section:
     drawn = [charts.against_size(text, size_axis(sizes), curves[k]) for k, text in titles.items()]
     header = ["arm", "above", "up to", "objects", *fields.values()]
     blocks: list[Block] = [
-        "A range with few objects is noisy. The table has the counts.",
+        "AP is a mean over classes, and recall counts all objects alike. A range with few objects "
+        "is noisy.",
         Charts(drawn, charts.colours(list(arms))),
         Table("size_curve", "By range of size", header, rows),
     ]

@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 
@@ -53,6 +53,14 @@ class Table:
     labels: int = 1
     shown: bool = True
     """Otherwise the page only links to the file."""
+
+    @property
+    def on_page(self) -> "Table":
+        """The table without a column of arms that has only one."""
+        if self.header[0] != "arm" or len({row[0] for row in self.rows}) > 1:
+            return self
+        rows = [row[1:] for row in self.rows]
+        return replace(self, header=self.header[1:], rows=rows, labels=self.labels - 1)
 
     def write_csv(self, folder: Path) -> None:
         # Excel reads UTF-8 only after a byte-order mark.

@@ -7,10 +7,11 @@ from smallobj.evaluation.intervals import HELPS, HURTS, UNSURE, Resampled, diffe
 
 
 @pytest.mark.parametrize(
-    "world", [World(60, 1, 1, 0), World(6, 1, 1, 0), World(30, 10, 1, 0), World(60, 1, 2, 0.5)]
+    "world", [World(60, 1, 1, 0), World(6, 1, 1, 0), World(30, 10, 1, 0), World(30, 1, 2, 0.5)]
 )
 def test_equal_arms_are_seldom_told_apart(world):
-    assert world.verdicts(300, samples=100)[UNSURE] >= 0.93 * 300
+    """A true rate of 5% gives over 70 claims in 1,000 trials with a chance of 0.002."""
+    assert world.verdicts(1000, samples=200)[UNSURE] >= 930
 
 
 @pytest.mark.parametrize(("gain", "verdict"), [(1, HELPS), (-1, HURTS)])

@@ -25,7 +25,9 @@ class World:
     seed_noise: float
     """The spread of a run's skill. 0.15 moves AP by about three points."""
     gain: float = 0.0
-    """The second arm's extra skill."""
+    """The arm's extra skill."""
+    calm_seeds: int = 0
+    """If given, the baseline has this many runs instead, with a quarter of the seed noise."""
 
     def _truth(self, rng: np.random.Generator) -> Truth:
         shares = 1 / np.arange(1, self.classes + 1) ** 1.5
@@ -36,12 +38,14 @@ class World:
             samples.append(Sample("", 0, 0, Objects.plain(boxes, labels), Path()))
         return Truth.of(samples, [str(label) for label in range(self.classes)])
 
-    def _run(self, truth: Truth, ease: np.ndarray, rng: np.random.Generator) -> Scorer:
+    def _run(
+        self, truth: Truth, ease: np.ndarray, noise: float, rng: np.random.Generator
+    ) -> Scorer:
         objects = truth.objects
-        scores = ease + rng.normal(0, self.seed_noise) + rng.normal(0, 0.5, len(ease))
+        scores = ease + rng.normal(0, noise) + rng.normal(0, 0.5, len(ease))
         right = Detections(objects.boxes, objects.labels, scores, truth.images)[scores > -0.7]
-        noise = rng.normal(-0.3, 0.7, len(ease))
-        false = Detections(objects.boxes + 100, objects.labels, noise, truth.images)
+        guesses = rng.normal(-0.3, 0.7, len(ease))
+        false = Detections(objects.boxes + 100, objects.labels, guesses, truth.images)
         return Scorer(Detections.join([right, false]), truth, Scoring())
 
     def verdict(self, rng: np.random.Generator, samples: int) -> str:
@@ -52,9 +56,11 @@ class World:
             return rng.normal(size=self.images)[truth.images] + rng.normal(size=len(truth.images))
 
         shared, arms = 0.6 * spread(), []
-        for skill in (self.gain, 0.0):
+        usual = self.seeds, self.seed_noise
+        calm = (self.calm_seeds, self.seed_noise / 4) if self.calm_seeds else usual
+        for skill, (seeds, noise) in ((self.gain, usual), (0.0, calm)):
             ease = shared + 0.4 * spread() + skill
-            runs = (self._run(truth, ease, rng) for _ in range(self.seeds))
+            runs = (self._run(truth, ease, noise, rng) for _ in range(seeds))
             arms.append([resample(run, samples)["small"] for run in runs])
         return difference(*arms).verdict
 
@@ -64,14 +70,16 @@ class World:
 
 
 def main(trials: int = 1000) -> None:
-    print("images classes seeds seed-noise gain  claims")
+    print("images classes seeds seed-noise gain calm-seeds claims")
     for world in (
         World(300, 2, 1, 0),
+        World(60, 1, 1, 0),
         World(8, 1, 1, 0),
         World(60, 20, 1, 0),
         World(300, 2, 2, 0.15),
         World(300, 2, 3, 0.15),
         World(300, 2, 3, 0.5),
+        World(300, 2, 3, 0.5, calm_seeds=5),
         World(300, 2, 1, 0.15),
         World(300, 2, 3, 0.15, gain=0.5),
     ):

@@ -34,7 +34,7 @@ def _show(result: ComparisonResult) -> None:
     arms = {arm_title(name, result.steps is not None): arm for name, arm in result.arms.items()}
     click.echo(
         f"\nAP in points on {counted(result.images, 'image')} of {result.eval_split}, by "
-        f"{result.scoring.words}:"
+        f"{result.scoring.words}, sizes {result.scoring.sizes}:"
     )
     print_table(
         ["arm", "runs", *COLUMNS],

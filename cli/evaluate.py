@@ -23,7 +23,7 @@ def _show(result: EvaluationResult) -> None:
 
     click.echo(
         f"\nAP in points (and objects to find) on {counted(result.images, 'image')} of "
-        f"{result.eval_split}, by {result.scoring.words}:"
+        f"{result.eval_split}, by {result.scoring.words}, sizes {result.scoring.sizes}:"
     )
     print_table(
         ["class", *(cell for column in COLUMNS for cell in (column, ""))],

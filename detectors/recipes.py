@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from smallobj.errors import SmallObjError, unknown
+from smallobj.errors import SmallObjError, counted, unknown
 from smallobj.structures import Sample, all_objects
 from smallobj.training.pyramid import Pyramid
 
@@ -39,7 +39,7 @@ class Recipe:
 
     @property
     def words(self) -> str:
-        return f"{self.detector} ({self.name}) for {self.steps:,} steps"
+        return f"{self.detector} ({self.name}) for {counted(self.steps, 'step')}"
 
     @property
     def seconds(self) -> float:

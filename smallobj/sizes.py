@@ -8,10 +8,10 @@ from typing import Self
 
 import numpy as np
 
-from smallobj.boxes import Floats, Ints, area, longer_side
+from smallobj.boxes import Bools, Floats, Ints, area, longer_side
 from smallobj.errors import SmallObjError
 from smallobj.files import shown
-from smallobj.structures import Sample, all_objects
+from smallobj.structures import Sample
 
 BUCKETS = ("small", "medium", "big")
 COLUMNS = (*BUCKETS, "all")
@@ -85,10 +85,9 @@ class Sizes:
         # Rounding keeps a box from 0.2 to 32.2 small, whichever way its subtraction errs.
         return sizes.round(6)
 
-    def of(self, samples: Sequence[Sample]) -> Floats:
-        """The size of every object of the samples, in the order of `all_objects`."""
-        objects, images = all_objects(samples)
-        return self.measure(objects.boxes, samples, images)
+    def is_small(self, boxes: Floats, samples: Sequence[Sample], images: Ints | int = 0) -> Bools:
+        """Which boxes are small. It takes what `measure` takes."""
+        return self.measure(boxes, samples, images) <= self.small
 
     def bucket_of(self, sizes: Floats) -> Ints:
         """Each size's index into `BUCKETS`."""

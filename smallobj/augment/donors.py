@@ -53,7 +53,7 @@ class Donors:
         at_edge = (abs(self._objects.boxes - frames[self._images]) < 1).any(axis=1)
         self._partial = self._objects.truncated | at_edge
         least = self._objects.boxes * MIN_SHORT_SIDE / self._sides.min(axis=1, keepdims=True)
-        self._shapely = sizes.measure(least, samples, self._images) <= sizes.small
+        self._shapely = sizes.is_small(least, samples, self._images)
         self._rows: dict[int, list[int]] = defaultdict(list)
         for row, label in enumerate(self._objects.labels.tolist()):
             self._rows[label].append(row)
@@ -99,7 +99,7 @@ class Donors:
         return bool(self._pools[label]) or label in self._banks
 
     def _is_small(self, size: tuple[int, int], host: Sample) -> bool:
-        return bool(self._sizes.measure(np.array((0.0, 0, *size)), [host]) <= self._sizes.small)
+        return bool(self._sizes.is_small(np.array((0.0, 0, *size)), [host]))
 
     def _small_size(
         self, shape: tuple[float, float], host: Sample, rng: np.random.Generator

@@ -55,7 +55,8 @@ class Pasting:
 
 def small_counts(dataset: Dataset, samples: Sequence[Sample], sizes: Sizes) -> Ints:
     """The number of small objects of each class."""
-    labels = all_objects(samples)[0].labels[sizes.of(samples) <= sizes.small]
+    objects, images = all_objects(samples)
+    labels = objects.labels[sizes.is_small(objects.boxes, samples, images)]
     return np.bincount(labels, minlength=len(dataset.classes))
 
 
@@ -122,7 +123,7 @@ class _Planner:
 
     def _small(self, host: Sample) -> Ints:
         """The indices of a host's small objects of the chosen classes."""
-        small = self._sizes.measure(host.objects.boxes, [host]) <= self._sizes.small
+        small = self._sizes.is_small(host.objects.boxes, [host])
         return np.flatnonzero(small & self._chosen[host.objects.labels])
 
     def _own(self, host: Sample, rng: np.random.Generator) -> Iterator[Donation | None]:

@@ -64,7 +64,8 @@ def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
         yield here, sorted(name for name in files if not name.startswith("."))
 
 
-def _key(parts: Sequence[str]) -> Key:
+def path_key(parts: Sequence[str]) -> Key:
+    """The parts of a path that tell images apart."""
     # macOS decomposes accents in file names, and lists keep them composed.
     return tuple(normalize("NFC", part) for part in parts if part.lower() not in _ROLE_FOLDERS)
 
@@ -85,12 +86,12 @@ def _sort_files(root: Path) -> _Files:
         parts = folder.relative_to(root).parts
         lowered = [part.lower() for part in parts]
         if "imagesets" in lowered:
-            base = _key(parts[: lowered.index("imagesets")])
+            base = path_key(parts[: lowered.index("imagesets")])
             found.lists += [(base, folder / n) for n in names if n.lower().endswith(".txt")]
             continue
         if RECORD in names:
             names = [name for name in names if name != CONTACT_SHEET]
-        prefix = _key(parts)
+        prefix = path_key(parts)
         pictures = found.masks if _MASK_FOLDERS.intersection(lowered) else found.images
         for name in names:
             stem, _, suffix = name.rpartition(".")
@@ -183,7 +184,7 @@ class _Finder:
             has_suffix = f".{suffix.lower()}" in SUFFIXES or suffix.lower() == "xml"
             for last in (name, stem) if has_suffix else (name,):
                 end = len(text) - len(name) + len(last)
-                if found := self._ids.get((*base, *_key(folders), last)):
+                if found := self._ids.get((*base, *path_key(folders), last)):
                     return found, end
                 keys = [k for k in self._stems.get(last.casefold(), ()) if k[: len(base)] == base]
                 if len(keys) == 1:
@@ -250,7 +251,7 @@ def new_lists(root: Path, split: str, samples: Sequence[Sample]) -> list[IdList]
     for sample in samples:
         folder = sample.label_file.parent
         base = folder.parent if folder.name == "Annotations" and folder != root else root
-        name = "/".join((*_key(folder.relative_to(base).parts), sample.label_file.stem))
+        name = "/".join((*path_key(folder.relative_to(base).parts), sample.label_file.stem))
         lines[base][sample.id] = name, ""
     return [
         IdList(base / "ImageSets" / "Main" / f"{split}.txt", members, split)

@@ -39,6 +39,7 @@ class Difference:
     high: float
     verdict: str
     covers_seeds: bool
+    """Whether both arms have more than one run."""
     seed_share: float
     """How much of the interval's squared width comes from the seeds, and not from the images."""
 
@@ -99,6 +100,19 @@ def _margin(variance: float, freedom: float) -> float:
     return float(stdtrit(max(freedom, 1), 0.975)) * math.sqrt(variance)
 
 
+def _seed_margin(sides: Sequence[Floats]) -> float:
+    """The wider of Student's and Welch's margins, of those that the numbers of runs allow."""
+    counts = np.array([len(side) for side in sides])
+    squares = np.array([side.var() for side in sides]) * counts
+    if not squares.any():
+        return 0.0
+    margin = _margin(squares.sum() / (counts.sum() - 2) * (1 / counts).sum(), counts.sum() - 2)
+    if counts.min() == 1:
+        return margin
+    parts = squares / (counts - 1) / counts
+    return max(margin, _margin(parts.sum(), parts.sum() ** 2 / (parts**2 / (counts - 1)).sum()))
+
+
 def difference(arm: Sequence[Resampled], baseline: Sequence[Resampled]) -> Difference:
     """Compare two arms for one size. Each has one entry per seed. See docs/comparing.md."""
     sides, first = (arm, baseline), arm[0]
@@ -107,12 +121,12 @@ def difference(arm: Sequence[Resampled], baseline: Sequence[Resampled]) -> Diffe
     # Resampling misses one part in n of the variance of a class that is in n images, so all of
     # it for a class in one. Between equal arms, the squared difference estimates that variance.
     unseen = (by_class**2 / first.class_images).sum() / len(by_class) ** 2
-    of_images, of_seeds = _margin(by_sample.var(ddof=1) + unseen, first.images - 1), 0.0
-    if freedom := len(arm) + len(baseline) - 2:
-        squares = sum(len(side) * np.var([run.ap.mean() for run in side]) for side in sides)
-        of_seeds = _margin(float(squares) / freedom * (1 / len(arm) + 1 / len(baseline)), freedom)
+    of_images = _margin(by_sample.var(ddof=1) + unseen, first.images - 1)
+    of_seeds = _seed_margin([np.array([run.ap.mean() for run in side]) for side in sides])
     # Each part keeps its own quantile. One shared quantile is too narrow for few seeds.
     gain, margin = round(float(by_class.mean()), 12), math.hypot(of_images, of_seeds)
     low, high = max(gain - margin, -1.0), min(gain + margin, 1.0)
     verdict = HELPS if low > 0 else HURTS if high < 0 else UNSURE
-    return Difference(gain, low, high, verdict, freedom > 0, (of_seeds / (margin or 1)) ** 2)
+    return Difference(
+        gain, low, high, verdict, min(map(len, sides)) > 1, (of_seeds / (margin or 1)) ** 2
+    )

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from smallobj.boxes import Bools, Floats, Ints, iou
+from smallobj.sizes import Sizes
 from smallobj.structures import Columns, Detections, Objects, Sample, all_objects
 
 ABOVE_HALF = float(np.nextafter(0.5, 1))
@@ -26,6 +27,10 @@ class Truth:
     @classmethod
     def of(cls, samples: Sequence[Sample], classes: Sequence[str]) -> Self:
         return cls(samples, classes, *all_objects(samples))
+
+    def small(self, sizes: Sizes) -> Bools:
+        """Which objects are small."""
+        return sizes.is_small(self.objects.boxes, self.samples, self.images)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -18,7 +18,7 @@ class Numbering:
     """Names by number."""
 
     classes: dict[int, str]
-    images: dict[int | str, str] = field(default_factory=dict)
+    images: dict[str, str] = field(default_factory=dict)
     exact: bool = False
     """Whether these are COCO's own ids. Others count from 0, and COCO results may add 1."""
 
@@ -30,7 +30,9 @@ def _yaml_names(path: Path) -> dict[int, str]:
         # Every value stays text, so that a class called "no" or "010" keeps its name.
         names = yaml.load(read_text(path), yaml.BaseLoader)["names"]
     except yaml.YAMLError as error:
-        raise ValueError from error
+        raise SmallObjError(
+            f"{shown(path)}: not valid YAML ({' '.join(str(error).split())})."
+        ) from error
     numbered = enumerate(names) if isinstance(names, list) else names.items()
     return {int(number): name.strip() for number, name in numbered}
 
@@ -42,14 +44,20 @@ def read_numbering(path: Path) -> Numbering:
         if suffix == ".json":
             document = read_json(path)
             classes = {int(c["id"]): c["name"].strip() for c in document["categories"]}
-            images = {i["id"]: i["file_name"].strip() for i in document.get("images", ())}
+            images = {str(i["id"]): i["file_name"].strip() for i in document.get("images", ())}
             return Numbering(classes, images, exact=True)
         if suffix in (".yaml", ".yml"):
             return Numbering(_yaml_names(path))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
-        needs = "COCO's `categories`" if suffix == ".json" else "a list or mapping called `names`"
+        needs = (
+            "COCO's `categories`, each with an id and a name, and a file_name for each image"
+            if suffix == ".json"
+            else "a list or mapping called `names`"
+        )
         raise SmallObjError(f"{shown(path)}: it needs {needs}.") from error
-    return Numbering(dict(enumerate(map(str.strip, read_text(path).strip().splitlines()))))
+    if not (lines := read_text(path).strip().splitlines()):
+        raise SmallObjError(f"{shown(path)} is empty. It needs one class to a line.")
+    return Numbering(dict(enumerate(map(str.strip, lines))))
 
 
 def agreement(hits: Ints, labels: Sequence[int]) -> int:

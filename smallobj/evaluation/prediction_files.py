@@ -73,14 +73,17 @@ def _read_lines(files: Sequence[Path], form: str) -> tuple[list[str], Floats, In
     try:
         firsts, numbers = _columns(list(chain.from_iterable(texts)), form == DEVKIT)
     except ValueError:
-        for file, line in ((f, line) for f, t in zip(files, texts, strict=True) for line in t):
+        numbered = ((f, *pair) for f in files for pair in enumerate(read_text(f).splitlines(), 1))
+        for file, number, line in numbered:
             try:
-                _columns([line], form == DEVKIT)
+                _columns([line.strip()] if line.strip() else [], form == DEVKIT)
             except ValueError:
                 unscored = form == YOLO and len(line.split()) == 5
                 hint = " Ultralytics writes scores with save_conf=True." if unscored else ""
-                message = f"{shown(file)}: cannot read {line[:80]!r}. It needs {form}.{hint}"
-                raise SmallObjError(message) from None
+                raise SmallObjError(
+                    f"{shown(file)}: cannot read line {number:,}, {line[:80]!r}. "
+                    f"It needs {form}.{hint}"
+                ) from None
         raise
     return firsts, numbers, np.repeat(np.arange(len(files)), [len(text) for text in texts])
 

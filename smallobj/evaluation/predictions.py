@@ -13,20 +13,23 @@ import numpy as np
 
 from smallobj.boxes import Floats, Ints
 from smallobj.data.images import SUFFIXES
+from smallobj.data.voc_layout import path_key
 from smallobj.errors import SmallObjError, counted, existing, some
+from smallobj.evaluation.coverage import Coverage
 from smallobj.evaluation.matching import ABOVE_HALF, Truth, overlapping
 from smallobj.evaluation.numbering import Numbering, agreement, contradictions, read_numbering
 from smallobj.evaluation.prediction_files import COCO, YOLO, Key, Predictions, read_predictions
 from smallobj.files import shown
 from smallobj.structures import Dataset, Detections, Sample
 
-_UNKNOWN, _UNSCORED = -1, -2
+_UNKNOWN = -1
 _NAMES_HINT = "--names takes the COCO labels, data.yaml or classes.txt that the detector used."
 
 
 def _endings(name: str) -> Iterator[str]:
     """A path, and the same without one leading folder after another."""
-    parts = normalize("NFC", name).replace("\\", "/").casefold().split("/")
+    *folders, last = normalize("NFC", name).replace("\\", "/").casefold().split("/")
+    parts = (*path_key(folders), last)
     return ("/".join(parts[start:]) for start in range(len(parts)))
 
 
@@ -90,10 +93,23 @@ class Reading:
             else Numbering(dict(enumerate(dataset.classes)))
         )
         files = self._numbering.images if self._read.form == COCO else {}
-        self.ids = [find(files.get(key, key)) for key in self._read.images]
+        self._by_number = not files and any(isinstance(key, int) for key in self._read.images)
+        self.ids = [
+            None
+            if files and isinstance(key, int) and str(key) not in files
+            else find(files.get(str(key), key))
+            for key in self._read.images
+        ]
         """The dataset's id for each image that the files name."""
         lost = [key for key, id_ in zip(self._read.images, self.ids, strict=True) if id_ is None]
         self._unknown("image", lost, f"Its ids are like {some(map(repr, dataset.samples), 2)}.")
+        firsts: dict[str, Key] = {}
+        for key, id_ in zip(self._read.images, self.ids, strict=True):
+            if self._read.form == YOLO and id_ and firsts.setdefault(id_, key) != key:
+                raise self._error(
+                    f"{firsts[id_]}.txt and {key}.txt are both for the image {id_!r}. Give the "
+                    "folder of one run."
+                )
 
     @property
     def notes(self) -> list[str]:
@@ -103,7 +119,8 @@ class Reading:
         return SmallObjError(f"{shown(self._given.path)}: {message}")
 
     def _unknown(self, kind: str, keys: Sequence[Key], hint: str) -> None:
-        what = f"{counted(len(keys), kind)} that the dataset lacks: {some(map(repr, keys), 10)}."
+        named = (f"number {key}" if isinstance(key, int) else repr(key) for key in keys)
+        what = f"{counted(len(keys), kind)} that the dataset lacks: {some(named, 10)}."
         if keys and not self._given.skip_unknown:
             numbers = f" {_NAMES_HINT}" if not self._names and isinstance(keys[0], int) else ""
             raise self._error(f"it has {what} {hint}{numbers} --skip-unknown leaves them out.")
@@ -137,26 +154,46 @@ class Reading:
         frames: Floats = np.array([(s.width or np.inf, s.height or np.inf) for s in samples])
         low, high, frames = best.boxes[:, :2], best.boxes[:, 2:], frames[best.images]
         wrong = ((high < low) | (low < -0.1 * frames) | (high > 1.1 * frames)).any(axis=1)
-        if wrong.sum() >= max(len(best) / 3, 3) or (
-            len(best) and (wrong.all() or high.max() <= 1.5)
+        if len(best) and (
+            wrong.sum() >= max(len(best) / 3, min(len(best), 3)) or high.max() <= 1.5
         ):
             raise self._error(f"its boxes do not fit the images. It needs {self._read.form}.")
+
+    def _doubt(self, finding: str, samples: Sequence[Sample]) -> None:
+        """Say why a score near zero may not be the detector's fault."""
+        if self._by_number and not {sample.id for sample in samples}.issuperset(self.ids):
+            raise self._error(
+                f"{finding} Its images seem to have been numbered anew. {_NAMES_HINT}"
+            )
+        numbers = f" If its images were numbered anew, {_NAMES_HINT}" if self._by_number else ""
+        self._notes.append(
+            f"{finding} Unless the detector is that weak, check that it has {self._read.form}."
+            f"{numbers}"
+        )
 
     def _class_names(self, first: int) -> list[Key]:
         """The name of each class key, if numbers count from `first`. Unknown ones stay."""
         numbered = self._numbering.classes
-        return [
-            numbered.get(key - first, key) if isinstance(key, int) else key.strip()
-            for key in self._read.classes
-        ]
+        return [numbered.get(k - first, k) if isinstance(k, int) else k for k in self._class_keys]
+
+    @cached_property
+    def _class_keys(self) -> list[Key]:
+        """The files' classes. Digits in quotes are a number, unless a class has that name."""
+        keys = [key.strip() if isinstance(key, str) else key for key in self._read.classes]
+        quoted = (k for k in keys if isinstance(k, str) and k.isdecimal())
+        numbers: dict[Key, Key] = {k: int(k) for k in quoted if k not in self._dataset.classes}
+        return [numbers.get(key, key) for key in keys]
 
     def _labels(self, hits: Ints) -> list[int]:
         """The dataset's label for each class key."""
-        keys, classes = self._read.classes, self._dataset.classes
-        index: dict[Key, int] = {name: label for label, name in enumerate(classes)}
+        keys, classes = self._class_keys, self._dataset.classes
+        index = {normalize("NFC", name): label for label, name in enumerate(classes)}
 
         def labels_from(first: int) -> list[int]:
-            return [index.get(name, _UNKNOWN) for name in self._class_names(first)]
+            names = (
+                normalize("NFC", n) if isinstance(n, str) else "" for n in self._class_names(first)
+            )
+            return [index.get(name, _UNKNOWN) for name in names]
 
         def fit(first: int) -> tuple[int, int]:
             return agreement(hits, labels_from(first)), -labels_from(first).count(_UNKNOWN)
@@ -166,6 +203,8 @@ class Reading:
         labels, names = labels_from(first), self._class_names(first)
         lost = [name for name, label in zip(names, labels, strict=True) if label == _UNKNOWN]
         self._unknown("class", lost, f"Its classes are {some(classes, 30)}.")
+        if lost and len(lost) == len(keys):
+            raise self._error("none of its classes is in the dataset.")
         numbers = {n: key for n, key in enumerate(keys) if isinstance(key, int)}
         if doubts := [
             f"class {numbers[n]} is taken for {names[n]}, but lies mostly on {classes[label]}"
@@ -176,9 +215,9 @@ class Reading:
                 raise self._error(f"{some(doubts, 3)}. {_NAMES_HINT}")
             self._notes.append(f"{some(doubts, 3)}. Check {shown(self._given.names)}.")
         if numbers and not self._given.names:
-            order = f"as in {shown(self._names)}" if self._names else "by the alphabet"
+            order = f"as in {shown(self._names)}" if self._names else "in sorted order"
             pairs = (f"{numbers[n]} {names[n]}" for n in sorted(numbers, key=numbers.__getitem__))
-            self._notes.append(f"took the classes' numbers {order}: {some(pairs)}.")
+            self._notes.append(f"took the classes' numbers {order}: {some(pairs, 30)}.")
         return labels
 
     def detections(self, samples: Sequence[Sample], classes: Sequence[str]) -> Detections:
@@ -191,13 +230,14 @@ class Reading:
         hits = np.zeros((len(self._read.classes), max(len(truth.classes), 1)), np.int64)
         np.add.at(hits, (best.labels[pairs.detections], truth.objects.labels[pairs.objects]), 1)
         if len(pairs) < len(best) / 10:
-            self._notes.append(
-                f"only {len(pairs):,} of its {len(best):,} best detections lie on any object. "
-                f"Unless the detector is that weak, check its images, and that it has "
-                f"{self._read.form}."
+            self._doubt(
+                f"only {len(pairs):,} of its {len(best):,} best detections lie on any object.",
+                samples,
             )
+        if self._read.form == YOLO and len(found) and found.scores.max() > 1:
+            raise self._error(f"its last column is not a score from 0 to 1. It needs {YOLO}.")
         wanted = {self._dataset.label_of(name): n for n, name in enumerate(classes)}
-        labels = np.array([wanted.get(label, _UNSCORED) for label in self._labels(hits)], np.int64)
+        labels = np.array([wanted.get(label, _UNKNOWN) for label in self._labels(hits)], np.int64)
         found = replace(found, labels=labels[found.labels])
         found = found[found.labels >= 0]
         answered = np.bincount(found.labels, minlength=len(classes))
@@ -205,10 +245,6 @@ class Reading:
         if silent := [
             classes[n] for own, n in wanted.items() if own in present and not answered[n]
         ]:
-            self._notes.append(f"it has no detections of {some(silent, 20)}, so their AP is 0.")
-        elif len(blank := np.setdiff1d(truth.images, found.images)) > len(samples) / 4:
-            self._notes.append(
-                f"it has no detections on {len(blank):,} of the {len(samples):,} images, such as "
-                f"{samples[blank[0]].id}. Their objects count as missed."
-            )
+            self._notes.append(f"it has no detections of {some(silent, 20)}, so AP is 0 there.")
+        self._notes += Coverage.of(found, truth).notes
         return found

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import cycle
+from itertools import chain, cycle
 
 import numpy as np
 
@@ -17,7 +17,7 @@ _TOP, _BOTTOM, _RIGHT, _ROW = 14, 40, 14, 28
 
 def colours(names: Sequence[str]) -> dict[str, str]:
     """A colour per series. The first of several is what the others are set against, and grey."""
-    return dict(zip(names, cycle((GREY, *PALETTE) if len(names) > 1 else PALETTE)))
+    return dict(zip(names, chain([GREY] * (len(names) > 1), cycle(PALETTE)), strict=False))
 
 
 @dataclass

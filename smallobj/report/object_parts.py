@@ -34,9 +34,7 @@ class SmallObjects:
 
     def _to_find(self, run: Diagnosis) -> Ints:
         """Their rows, shuffled so that the first few are a fair sample."""
-        truth = self.truth
-        measured = self.sizes.measure(truth.objects.boxes, truth.samples, truth.images)
-        small = np.flatnonzero((measured <= self.sizes.small) & (run.fates >= 0))
+        small = np.flatnonzero(self.truth.small(self.sizes) & (run.fates >= 0))
         return stream(0, "gallery").permutation(small)
 
     def _cells(self, row: int) -> list[Cell]:

@@ -21,10 +21,14 @@ def interval_text(difference: Difference) -> str:
     return f"{points(difference.low, True)} to {points(difference.high, True)}"
 
 
+def ap_name(size: str) -> str:
+    return "overall AP" if size == "all" else f"{size} AP"
+
+
 def verdict_text(differences: Differences) -> str:
     """What an arm does to small objects, and any other size that it clearly changes."""
     if not (small := differences["small"]):
-        text = "Cannot tell: there are no small objects to score."
+        text = "There are no small objects to score."
     else:
         opening = "Cannot tell yet for" if small.verdict == UNSURE else small.verdict.capitalize()
         caveat = "" if small.covers_seeds else ", without seed noise"
@@ -34,7 +38,7 @@ def verdict_text(differences: Differences) -> str:
         )
     for verdict in (HURTS, HELPS):
         if clear := [
-            f"{'overall' if size == 'all' else size} AP ({points(difference.mean, True)})"
+            f"{ap_name(size)} ({points(difference.mean, True)})"
             for size, difference in differences.items()
             if size != "small" and difference and difference.verdict == verdict
         ]:
@@ -49,7 +53,10 @@ def _colour(differences: Differences) -> str:
 
 
 def verdict_section(
-    arms: Arms, differences: Mapping[str, Differences], cautions: Sequence[str]
+    arms: Arms,
+    differences: Mapping[str, Differences],
+    verdicts: Mapping[str, str],
+    cautions: Sequence[str],
 ) -> Section:
     """Each arm against the first."""
     known = {
@@ -84,7 +91,7 @@ def verdict_section(
     header = ["arm", "size", "verdict", "difference", "low", "high"]
     caption = f"Difference in AP from {next(iter(arms))}, with its 95% interval"
     blocks: list[Block] = [
-        *(Statement(f"{n}: {verdict_text(d)}", _colour(d)) for n, d in differences.items()),
+        *(Statement(f"{n}: {verdicts[n]}", _colour(d)) for n, d in differences.items()),
         *cautions,
         Charts(drawn, _PAINTS),
         Table("comparison", caption, header, rows, labels=3),

@@ -4,21 +4,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from smallobj.augment.strategies import DEFAULT_STRATEGY, STRATEGIES, Pasting
 from smallobj.detectors.recipes import Recipe, recipe_for
 from smallobj.errors import SmallObjError, counted, unknown
+from smallobj.evaluation.coverage import Coverage, unevenness
 from smallobj.evaluation.predictions import Foreign
 from smallobj.evaluation.scores import Scoring
 from smallobj.files import shown
 from smallobj.progress import duration
 from smallobj.workflows import generators
 from smallobj.workflows.copies import make_copy, pasting_for
-from smallobj.workflows.exam import Exam, exam_for_files, exam_for_runs
+from smallobj.workflows.exam import Exam, check_mode, exam_for_files, exam_for_runs
 from smallobj.workflows.options import DEFAULTS, Options
 from smallobj.workflows.runs import Training, fitted
-from smallobj.workflows.source import Source, open_source, settle, take_dataset
+from smallobj.workflows.source import Source, open_source
 from smallobj.workflows.verdicts import (
     BASELINE,
     ComparisonResult,
@@ -34,30 +33,31 @@ Paths = str | Path | Sequence[str | Path]
 
 
 def _of_files(
-    source: Source, scoring: Scoring, files: Mapping[str, list[Foreign]]
+    dataset: str | Path | None,
+    options: Options,
+    scoring: Scoring,
+    files: Mapping[str, list[Foreign]],
 ) -> ComparisonResult:
     named = [(name, file) for name, own in files.items() for file in own]
-    exam, readings = exam_for_files(source, scoring, [file for _, file in named])
+    exam, readings = exam_for_files(dataset, options, scoring, [file for _, file in named])
     exam.require_objects()
     runs: dict[str, list[Scored]] = {name: [] for name in files}
-    steps = zip(named, readings, strict=True)
-    for (name, file), reading in source.options.progress.track(steps, "Scoring", len(named)):
-        run = Scored.of(exam.of_reading(reading), file.path)
+    coverage: dict[str, list[Coverage]] = {name: [] for name in files}
+    cautions: list[str] = []
+    for name, file in options.progress.track(named, "Scoring", len(named)):
+        scorer = exam.of_reading(reading := readings.pop(0))
+        run, cautions = Scored.of(scorer, file.path), cautions + reading.notes
+        coverage[name].append(Coverage.of(scorer.detections, exam.truth))
         # Equal runs would pass for a trainer without seed noise.
-        if any(
-            all(
-                np.array_equal(r.means, other.resampled[size].means)
-                for size, r in run.resampled.items()
-            )
-            for other in runs[name]
-        ):
-            source.notes.append(
+        if any(map(run.scores_as, runs[name])):
+            cautions.append(
                 f"{shown(file.path)} scores exactly as an earlier file of {name}, so the two count "
                 "as one run. Did the trainer get the same seed twice?"
             )
         else:
             runs[name].append(run)
-    return conclude(exam, runs, None, source.options)
+    uneven = unevenness(coverage)
+    return conclude(exam, runs, None, options, [*filter(None, [uneven]), *cautions], bool(uneven))
 
 
 def _copies(
@@ -165,30 +165,32 @@ def compare(
     baseline is then the arm called `none`, or else the first.
     """
     scoring = Scoring(metric, protocol, count_difficult, min_score=min_score)
+    named = recipe_for(detector, recipe, steps)
+    unasked = generators.Unasked(min_crops, generator_steps)
+    check_mode(
+        predictions is not None,
+        names=names is not None,
+        skip_unknown=skip_unknown,
+        strategies=strategies is not None,
+        seeds=seeds is not None,
+        recipe=recipe != "quick",
+        steps=steps is not None,
+        no_flip=not flip,
+        per_object=per_object != Pasting.per_object,
+        flip_pastes=flip_pastes,
+    )
     if predictions is not None:
-        if (strategies, seeds, steps) != (None, None, None):
-            raise SmallObjError(
-                "--predictions trains nothing, so it takes no --strategies, --seeds or --steps."
-            )
-        files = _files(predictions, names, skip_unknown)
-        source = settle(take_dataset(dataset, options))
-        source.workspace.check_out("report", options)
-        return _of_files(source, scoring, files)
-    if names is not None or skip_unknown:
-        raise SmallObjError("--names and --skip-unknown go with --predictions.")
+        return _of_files(dataset, options, scoring, _files(predictions, names, skip_unknown))
     if not 1 <= (count := SEEDS if seeds is None else seeds) <= MAX_SEEDS:
         raise SmallObjError(f"--seeds must be from 1 to {MAX_SEEDS}.")
     pastings = [
         pasting_for(name, per_object, flip_pastes, options) for name in _strategies(strategies)
     ]
-    unasked, named = (
-        generators.Unasked(min_crops, generator_steps),
-        recipe_for(detector, recipe, steps),
-    )
     source = open_source(dataset, replace(options, out=None))
     source.workspace.check_out("report", options)
     exam = exam_for_runs(source, scoring)
     exam.require_objects()
+    exam.note_copy_sizes(str(source.sizes))
     copies = _copies(source, pastings, unasked)
     chosen = range(options.seed, options.seed + count)
     return conclude(exam, *_train_all(exam, copies, fitted(named, source, flip), chosen), options)

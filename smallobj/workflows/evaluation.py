@@ -4,18 +4,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from smallobj.detectors.recipes import Recipe, recipe_for
-from smallobj.errors import SmallObjError
 from smallobj.evaluation.diagnosis import Errors, SizeRange, diagnose
 from smallobj.evaluation.predictions import Foreign
 from smallobj.evaluation.scores import Scorer, Scoring
 from smallobj.files import Stored, shown
 from smallobj.workflows.advice import baseline_notes, changed_source_notes
-from smallobj.workflows.exam import Exam, exam_for_files, exam_for_runs
+from smallobj.workflows.exam import Exam, check_mode, exam_for_files, exam_for_runs
 from smallobj.workflows.generators import newer_generator_notes
 from smallobj.workflows.options import DEFAULTS, Options
 from smallobj.workflows.reports import write_scores
 from smallobj.workflows.runs import Training, fitted
-from smallobj.workflows.source import Source, open_source, settle, take_dataset
+from smallobj.workflows.source import Source, open_source
 
 
 @dataclass(frozen=True)
@@ -101,19 +100,23 @@ def evaluate(
     """
     scoring = Scoring(metric, protocol, count_difficult, min_score=min_score)
     named = recipe_for(detector, recipe, steps)
+    check_mode(
+        predictions is not None,
+        names=names is not None,
+        skip_unknown=skip_unknown,
+        recipe=recipe != "quick",
+        steps=steps is not None,
+        no_flip=not flip,
+    )
     if predictions is not None:
-        if steps is not None:
-            raise SmallObjError("--predictions trains nothing, so it takes no --steps.")
         file = Foreign.at(predictions, names, skip_unknown)
-        source = settle(take_dataset(dataset, options, newest_copy=True))
-        source.workspace.check_out("report", options)
-        _note_age(source, trains=False)
-        exam, [reading] = exam_for_files(source, scoring, [file])
+        exam, [reading] = exam_for_files(dataset, options, scoring, [file], newest_copy=True)
+        _note_age(exam.source, trains=False)
         return _result(exam, exam.of_reading(reading), file.path, None)
-    if names is not None or skip_unknown:
-        raise SmallObjError("--names and --skip-unknown go with --predictions.")
     source = open_source(dataset, options, newest_copy=True)
     _note_age(source, trains=True)
     exam = exam_for_runs(source, scoring)
+    if copy := source.copy:
+        exam.note_copy_sizes(copy.record["sizes"])
     run = Training(source, source.classes, fitted(named, source, flip), options.seed).run()
     return _result(exam, *exam.of_run(run), run)

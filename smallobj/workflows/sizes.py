@@ -44,7 +44,7 @@ def _splits(taken: Taken) -> tuple[dict[str, Sequence[Sample]], str | None, str 
         if options.train_split or options.eval_split:
             raise
         # Counting is still right. The commands that train will refuse these splits.
-        Workspace(options.workspace).record_dataset(dataset.root, None, None)
+        taken.record(None, None)
         return listed, None, None, [*dataset.notes, str(error)]
     train, eval_ = source.splits.train, source.splits.eval
     if not any(listed.values()):

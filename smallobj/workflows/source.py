@@ -105,6 +105,15 @@ class Taken:
     dataset: Dataset
     options: Options
     role: Literal["Dataset", "Recorded dataset", "Newest copy"]
+    new_sizes: bool = False
+
+    def record(self, train_split: str | None, eval_split: str | None) -> None:
+        """Make the workspace remember what was given, once it is known to be sound."""
+        workspace = Workspace(self.options.workspace)
+        if self.role != "Newest copy":
+            workspace.record_dataset(self.dataset.root, train_split, eval_split)
+        if self.new_sizes:
+            workspace.record_sizes(str(self.options.size_rule))
 
 
 def _read(given: str | Path | None, options: Options, newest_copy: bool) -> Taken:
@@ -134,15 +143,16 @@ def take_dataset(given: str | Path | None, options: Options, newest_copy: bool =
 
     The sizes are the given ones, or else the recorded ones, or else those of a copy.
     """
-    taken, workspace = _read(given, options, newest_copy), Workspace(options.workspace)
-    if options.sizes is not None:
-        workspace.record_sizes(str(options.size_rule))
-    rule, copy = workspace.record().get("sizes"), enclosing_copy(taken.dataset.root)
-    if rule is None and copy and copy.record["sizes"] != str(PAPER):
-        rule = copy.record["sizes"]
+    taken, rule = _read(given, options, newest_copy), options.sizes
+    if rule is None:
+        copy = enclosing_copy(taken.dataset.root)
+        kept = Workspace(options.workspace).record().get("sizes") or (copy and copy.record["sizes"])
+        rule = kept if kept and kept != str(PAPER) else None
     if rule is not None and (sizes := Sizes.parse(rule)) != PAPER:
         options.progress.say(f"Sizes: {sizes.words}. They hold until --sizes changes them.")
-    return replace(taken, options=replace(taken.options, sizes=rule))
+    return replace(
+        taken, options=replace(taken.options, sizes=rule), new_sizes=options.sizes is not None
+    )
 
 
 def _save_made_splits(workspace: Workspace, dataset: Dataset, splits: Splits) -> Path:
@@ -159,8 +169,7 @@ def settle(taken: Taken) -> Source:
     workspace = Workspace(options.workspace)
     splits = choose_splits(dataset, options.train_split, options.eval_split)
     dataset.labels_of(options.classes)
-    if taken.role != "Newest copy":
-        workspace.record_dataset(dataset.root, splits.train.name, splits.eval.name)
+    taken.record(splits.train.name, splits.eval.name)
     train, eval_ = (
         f"{split.name} ({counted(len(split.samples), 'image')})"
         for split in (splits.train, splits.eval)
@@ -169,7 +178,7 @@ def settle(taken: Taken) -> Source:
         f"{taken.role}: {shown(dataset.root)}, with {train} to train on and {eval_} to score on."
     )
     notes = list(dataset.notes)
-    if splits.made:
+    if splits.made and splits.train.samples:
         saved = shown(_save_made_splits(workspace, dataset, splits))
         notes.append(f"No pair of splits is listed, so smallobj made {train} and {eval_}: {saved}.")
     return Source(dataset, splits, workspace, options, notes)

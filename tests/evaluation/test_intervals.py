@@ -19,16 +19,22 @@ def test_a_clear_difference_is_found(gain, verdict):
     assert World(100, 1, 3, 0.1, gain).verdicts(20, samples=100)[verdict] >= 18
 
 
-def test_without_doubt_from_the_images_it_is_students_interval():
-    def runs(aps):
-        return [Resampled(np.array([ap]), np.array([10**12]), 10**12, np.full(9, ap)) for ap in aps]
+def runs(aps):
+    """Runs on so many images that only the seeds leave doubt."""
+    return [Resampled(np.array([ap]), np.array([1e12]), 1e12, np.full(9, ap)) for ap in aps]
 
-    arm, baseline = [0.45, 0.41, 0.48], [0.40, 0.37]
+
+@pytest.mark.parametrize("baseline", [[0.40, 0.31], [0.4, 0.401, 0.402, 0.4], [0.2, 0.3, 0.5, 0.6]])
+def test_seed_noise_gets_the_wider_of_students_and_welchs_intervals(baseline):
+    arm = [0.45, 0.41, 0.48]
     found = difference(runs(arm), runs(baseline))
-    assert (found.low, found.high) == pytest.approx(
-        stats.ttest_ind(arm, baseline).confidence_interval()
-    )
+    tests = (stats.ttest_ind(arm, baseline, equal_var=equal) for equal in (True, False))
+    assert (found.low, found.high) == pytest.approx(min(t.confidence_interval() for t in tests))
     assert found.covers_seeds and found.seed_share == pytest.approx(1)
+
+
+def test_one_run_against_several_does_not_cover_the_seeds():
+    assert not difference(runs([0.5]), runs([0.40, 0.41, 0.42])).covers_seeds
 
 
 def test_one_object_decides_nothing():

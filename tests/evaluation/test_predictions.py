@@ -107,7 +107,9 @@ def test_coco_labels_say_what_both_kinds_of_id_mean(scenes):
     ids = {id_: 500 - n for n, id_ in enumerate(sorted({row[0] for row in found}))}
     classes = {"kite": 7, "drone": 3, "bird": 90}
     results = save_coco(Path("r.json"), [(ids[id_], *rest) for id_, *rest in found], classes)
-    with pytest.raises(SmallObjError, match=r"15 images that the dataset lacks: 500.*--names"):
+    with pytest.raises(
+        SmallObjError, match=r"15 images that the dataset lacks: number 500.*--names"
+    ):
         evaluate(root, predictions=results)
     labels = {
         "images": [{"id": n, "file_name": f"{id_}.png"} for id_, n in ids.items()],
@@ -143,7 +145,7 @@ def test_what_the_dataset_lacks_is_named(scenes, save, stray):
     more = [{**FROM_0, "zebra": 77}] if save is save_yolo else []
     path = save(Path("r.json" if save is save_coco else "r"), [*found, (*stray, BOX, 0.1)], *more)
     word = "nowhere" if "nowhere" in stray else "77" if more else "zebra"
-    with pytest.raises(SmallObjError, match=f"lacks: '?{word}"):
+    with pytest.raises(SmallObjError, match=f"lacks: ('|number ){word}"):
         evaluate(root, predictions=path)
     result = evaluate(root, predictions=path, skip_unknown=True)
     assert result.ap == expected and any(word in note for note in result.notes)
@@ -163,6 +165,7 @@ def test_a_folder_without_splits_is_scored_whole_unless_a_copy_divided_it():
     root = make_voc(Path("d"), images)
     results = save_coco(Path("r.json"), [(id_, "bird", BOX, 1) for id_ in images])
     assert evaluate(root, predictions=results).images == 10
+    assert evaluate(root, Options(eval_split="val"), predictions=results).images == 2
     oversample(root)
     assert evaluate(root, predictions=results).images == 2
 
@@ -178,9 +181,10 @@ def test_the_same_name_in_two_splits_means_the_scored_one():
     [
         ("im59.txt", "0 .5 .5 .1 .1\n", "im59.txt.*save_conf"),
         ("im59.txt", "0 .5 .5 .1 .1 .2 .2 .9\n", "im59.txt.*cannot read"),
-        ("im59.txt", "0 0,5 0,5 0,1 0,1 0,9\n", "im59.txt.*0,5"),
+        ("im59.txt", "0 0,5 0,5 0,1 0,1 0,9\n", "im59.txt.*line 1.*0,5"),
         ("im59.txt", "0 50 50 10 10 .9\n", "do not fit.*fractions"),
         ("im59.txt", "0 .5 .5 .1 .1 .9".encode("utf-16"), "im59.txt.*UTF-8"),
+        ("im59.txt", "0 .5 .5 .1 .1 17\n", "not a score"),
         ("bird.txt", "im59 nan 1 1 9 9\n", "bird.txt.*nan"),
         ("bird.txt", "im59 .9 .1 .1 .2 .2\n", "do not fit.*pixels"),
         ("bird.txt", "im59 .9 50 50 9 9\n" * 3, "do not fit.*xmax"),
@@ -195,6 +199,48 @@ def test_the_same_name_in_two_splits_means_the_scored_one():
 def test_a_doubtful_file_is_refused_with_its_cause(scenes, name, content, words):
     with pytest.raises(SmallObjError, match=words):
         evaluate(scenes[0], predictions=put(Path("bad", name), content))
+
+
+def test_two_runs_in_one_folder_are_not_pooled(scenes):
+    root, found, _ = scenes
+    for run in ("val", "val2"):
+        save_yolo(Path("runs", run, "labels"), found, FROM_0)
+    with pytest.raises(SmallObjError, match=r"val/labels/im45.txt and val2/labels/im45.txt"):
+        evaluate(root, predictions="runs")
+
+
+def test_images_that_were_numbered_anew_are_not_taken_for_others():
+    images = {f"{n:03d}": [("bird", (n * 9, 0, n * 9 + 9, 9))] for n in range(1, 9)}
+    scored = list(images)[1::2]
+    root = make_voc(Path("d"), images, {"train": list(images)[::2], "val": scored})
+    found = [(n, *images[id_][0], 1) for n, id_ in enumerate(scored, 1)]
+    with pytest.raises(SmallObjError, match=r"numbered anew.*--names"):
+        evaluate(root, predictions=save_coco(Path("r.json"), found))
+    labels = {
+        "images": [{"id": n, "file_name": f"{id_}.png"} for n, id_ in enumerate(scored, 1)],
+        "categories": [{"id": 5, "name": "bird"}],
+    }
+    names = put(Path("labels.json"), json.dumps(labels))
+    quoted = save_coco(Path("q.json"), [(str(n), "5", *rest) for n, _, *rest in found])
+    assert evaluate(root, predictions=quoted, names=names).map["all"] == 1
+    with pytest.raises(SmallObjError, match="lacks: number 8"):
+        evaluate(root, predictions=save_coco(Path("r.json"), [(8, "bird", BOX, 1)]), names=names)
+
+
+def test_accents_as_macos_stores_them():
+    root = make_voc(Path("d"), {"a": [("\u00e9t\u00e9", BOX)]}, {"test": "a"})
+    results = save_devkit(Path("r"), [("a", "e\u0301te\u0301", BOX, 1)])
+    assert evaluate(root, predictions=results).map["all"] == 1
+
+
+def test_out_never_replaces_the_detections(scenes):
+    root, found, _ = scenes
+    evaluate(root, Options(out="o"), predictions="plain.json")
+    with pytest.raises(SmallObjError, match="holds"):
+        evaluate(
+            root, Options(out="o", overwrite=True), predictions=save_coco(Path("o/r.json"), found)
+        )
+    assert Path("o/r.json").exists()
 
 
 def test_a_zero_is_never_silent(scenes):

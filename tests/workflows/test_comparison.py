@@ -87,7 +87,7 @@ def test_it_says_when_the_baseline_had_levelled_off(voc, monkeypatch):
 
     monkeypatch.setattr("smallobj.training.inference.detect", perfect)
     result = compare(voc, seeds=1, **BRIEF)
-    assert not result.convergence.still_improving and "levelled off" in " ".join(result.notes)
+    assert not result.convergence.still_improving and "no clear rise" in " ".join(result.notes)
 
 
 def test_a_copy_that_oversample_made_is_the_arm(voc):
@@ -122,7 +122,7 @@ def test_files_get_verdicts_against_none(arms, smallobj_cli):
         result["arms"][n]["difference"]["small"]["verdict"] for n in ("better", "worse", "same")
     ]
     assert verdicts == ["helps", "hurts", "cannot tell yet"]
-    assert "seed noise" not in " ".join(result["notes"])
+    assert not {"noise,", "alike:"} & set(" ".join(result["notes"]).split())
     printed = smallobj_cli("compare", "d", *files).out
     assert (
         "better: Helps small objects: +" in printed and "worse: Hurts small objects: -" in printed
@@ -136,6 +136,21 @@ def test_the_same_file_twice_is_one_seed(arms, smallobj_cli):
     assert result.json["baseline"] == "a" and len(result.json["arms"]["b"]["runs"]) == 1
     assert "without seed noise" in result.json["arms"]["b"]["verdict"]
     assert "leaves out seed noise" in result.err and "count as one run" in result.err
+
+
+@pytest.mark.parametrize(
+    ("cut", "words"),
+    [
+        (lambda found: [row for row in found if row[3] > 0.3], "no score below 0.3"),
+        (lambda found: found[: len(found) * 4 // 5], "no detections on"),
+    ],
+)
+def test_files_that_were_saved_differently_are_doubted(arms, cut, words):
+    found = guesses(Path("d"))
+    files = {"none": save_coco(Path("a.json"), cut(found)), "b": save_coco(Path("b.json"), found)}
+    result = compare("d", predictions=files)
+    assert result.arms["b"].verdict.endswith("may not have been saved alike.")
+    assert any(f"unlike b, none has {words}" in note for note in result.notes)
 
 
 def test_identical_arms_cannot_be_told_apart(arms, smallobj_cli):

@@ -54,7 +54,9 @@ def test_the_rule_holds_for_later_commands_until_it_is_changed(voc, smallobj_cli
         done = smallobj_cli("evaluate", voc, "--predictions", results, "--json", *more)
         return sum(row["small"] for row in done.json["objects"].values()), done.err
 
+    assert smallobj_cli("split-sizes", voc, "--sizes", "1,2", "--classes", "brid").status
     usual, _ = small()
+    assert usual
     smallobj_cli("split-sizes", voc, "--sizes", "60,100")
     wider, said = small()
     assert wider > usual and "small up to 60" in said
@@ -70,6 +72,7 @@ def test_cocos_metric_takes_cocos_sizes_unless_others_were_chosen():
     assert (
         evaluate(root, Options(sizes="paper"), predictions=results, metric="coco").map["big"] == 1
     )
+    assert evaluate(root, predictions=results, metric="coco").map["small"] == 1
 
 
 def test_a_share_of_an_unknown_size_is_refused():

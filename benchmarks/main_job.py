@@ -1,4 +1,4 @@
-"""Time the README's four commands as typed, then train the baseline that the copy must beat.
+"""Time the README's four commands as typed.
 
 python benchmarks/main_job.py path/to/VOCdevkit EMPTY_FOLDER
 """
@@ -34,11 +34,8 @@ def main(dataset: Path, folder: Path) -> None:
         sum(c[key] for c in results[1]["classes"].values()) for key in ("before", "after")
     )
     print(f"small training objects: {before} + {results[1]['pasted']} pasted; {after} in the copy")
-    print(f"new images: {results[1]['new_images']}, skipped: {results[1]['skipped']}", flush=True)
-    for name, arm in (("strategy 5", ""), ("no copy", "VOCdevkit")):
-        for extra in ("", "--count-difficult"):
-            means = smallobj(f"evaluate {arm} {extra}", folder)[0]["map"]
-            print(name, extra, {size: round(ap, 4) for size, ap in means.items()}, flush=True)
+    print(f"new images: {results[1]['new_images']}, skipped: {results[1]['skipped']}")
+    print("mAP:", {size: round(ap, 4) for size, ap in results[3]["map"].items()})
 
 
 if __name__ == "__main__":

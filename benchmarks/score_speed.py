@@ -13,6 +13,7 @@ from pathlib import Path
 
 import faster_coco_eval
 import hotcoco
+import numpy as np
 from pycocotools import coco, cocoeval
 from timing import command, side_by_side
 
@@ -72,9 +73,9 @@ def main(labels: Path, results: Path, scratch: Path) -> None:
 
         return job
 
-    def coco_metric() -> None:
+    def coco_metric(name="smallobj", found=found) -> None:
         scoring = Scoring("coco", count_difficult=True, sizes=COCO)
-        answers["smallobj"] = Scorer(found, truth, scoring).scores.map.values()
+        answers[name] = Scorer(found, truth, scoring).scores.map.values()
 
     scorer = Scorer(found, truth, Scoring())
     side_by_side(
@@ -93,8 +94,12 @@ def main(labels: Path, results: Path, scratch: Path) -> None:
             ),
         }
     )
+    group = found.images * len(dataset.classes) + found.labels
+    order = np.lexsort((-found.scores, group))
+    places = np.arange(len(order)) - np.searchsorted(group[order], group[order])
+    coco_metric("smallobj, with their cap", found[order[places < 100]])
     for name, aps in answers.items():
-        print(f"{name:20}", *(f"{ap:.8f}" for ap in aps))
+        print(f"{name:26}", *(f"{ap:.8f}" for ap in aps))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The entry point: it loads only the command that is asked for, and turns errors into one line."""
 
+import gc
 import signal
 import sys
 from importlib import import_module
@@ -70,5 +71,7 @@ def main() -> None:
     for number in signal.Signals:
         if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
+    # Reading a dataset makes many objects that all stay, so frequent collection only costs time.
+    gc.set_threshold(100_000)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(run(sys.argv[1:]))

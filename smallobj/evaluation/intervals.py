@@ -8,6 +8,7 @@ import numpy as np
 
 from smallobj.boxes import Floats, Ints
 from smallobj.evaluation.ap import Metric, Ranking, weighted_ap
+from smallobj.evaluation.matching import Truth
 from smallobj.evaluation.scores import Scorer
 from smallobj.seeds import stream
 
@@ -44,9 +45,10 @@ class Difference:
     """How much of the interval's squared width comes from the seeds, and not from the images."""
 
 
-def _weights(images: int, samples: int) -> Iterator[Floats]:
+def _weights(truth: Truth, samples: int) -> Iterator[Floats]:
     """How often each image is drawn, as `(images, n)` blocks. Every run gets the same draws."""
-    rng, width = stream(0, "bootstrap"), max(_BLOCK // images, 1)
+    rng, images = stream(0, "bootstrap"), len(truth.samples)
+    width = max(_BLOCK // np.bincount(truth.objects.labels).max(initial=images), 1)
     for start in range(0, samples, width):
         n = min(width, samples - start)
         draws = rng.integers(images, size=(n, images)) + images * np.arange(n)[:, None]
@@ -78,7 +80,7 @@ def resample(scorer: Scorer, samples: int = SAMPLES) -> dict[str, Resampled]:
     """Score a run on bootstrap samples of the images, for each size that has objects."""
     columns = {column: rankings for column, rankings in scorer.columns.items() if rankings}
     means: dict[str, list[Floats]] = {column: [] for column in columns}
-    for weights in _weights(len(scorer.truth.samples), samples):
+    for weights in _weights(scorer.truth, samples):
         for column, rankings in columns.items():
             every = (ranking for own in rankings.values() for ranking in own)
             aps = [resampled_ap(ranking, weights, scorer.metric) for ranking in every]

@@ -13,6 +13,7 @@ from smallobj.structures import Columns, Detections, Objects, Sample, all_object
 ABOVE_HALF = float(np.nextafter(0.5, 1))
 """The least IoU of a match under VOC's rule."""
 _MAX_PAIRS = 50_000
+_STRIPS = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,19 +78,18 @@ def ranked(detections: Detections) -> Ints:
     return by_image[_stable_order(ranks[by_image])]
 
 
-def _candidates(asked: Ints, groups: Ints) -> Iterator[tuple[Ints, Ints]]:
-    """All pairs of an index into each whose values are equal, in runs that fit in the cache."""
-    askers, members = _stable_order(asked), _stable_order(groups)
-    asked, groups = asked[askers], groups[members]
-    starts = np.searchsorted(asked, groups)
-    counts = np.searchsorted(asked, groups, "right") - starts
+def _candidates(keys: Ints, lows: Ints, highs: Ints) -> Iterator[tuple[Ints, Ints]]:
+    """Each index of a key with that of a range that holds it, in runs that fit in the cache."""
+    holders, ranges = _stable_order(keys), _stable_order(lows)
+    keys = keys[holders]
+    starts = np.searchsorted(keys, lows[ranges])
+    counts = np.searchsorted(keys, highs[ranges], "right") - starts
     cuts = np.flatnonzero(np.diff(np.cumsum(counts) // _MAX_PAIRS)) + 1
-    for run, first, sizes in zip(
-        *(np.split(a, cuts) for a in (members, starts, counts)), strict=True
-    ):
+    runs = (np.split(column, cuts) for column in (ranges, starts, counts))
+    for run, first, sizes in zip(*runs, strict=True):
         places = np.repeat(first - np.cumsum(sizes) + sizes, sizes)
         places += np.arange(len(places))
-        yield askers[places], np.repeat(run, sizes)
+        yield holders[places], np.repeat(run, sizes)
 
 
 def overlapping(
@@ -100,19 +100,23 @@ def overlapping(
     if not any_class:
         count = len(truth.samples)
         asked, groups = detections.labels * count + asked, truth.objects.labels * count + groups
-    # A box that reaches the IoU covers at least that share of the object's width. Testing that
-    # alone leaves few pairs for the whole sum.
-    x0, x1 = np.ascontiguousarray(detections.boxes[:, 0::2].T)
+    # Images are cut into upright strips. A detection can reach the IoU only if its centre is
+    # within `reach` of the object's, so a crowded image needs far from all pairs.
     left, right = truth.objects.boxes[:, 0::2].T
-    reach = 0.999 * least * (right - left)
-    left, right, parts = left + reach, right - reach, []
-    for askers, objects in _candidates(asked, groups):
-        near = np.flatnonzero((x1[askers] >= left[objects]) & (x0[askers] <= right[objects]))
-        askers, objects = askers[near], objects[near]
+    centres, reach = (left + right) / 2, (right - left) * (1.001 / least - 1) / 2
+    scale = _STRIPS / right.max(initial=1)
+
+    def keys(group: Ints, x: Floats) -> Ints:
+        strips: Ints = (x * scale).clip(0, _STRIPS - 1).astype(np.int64)
+        return group * _STRIPS + strips
+
+    found = keys(asked, (detections.boxes[:, 0] + detections.boxes[:, 2]) / 2)
+    spans, parts = (keys(groups, centres - reach), keys(groups, centres + reach)), []
+    for askers, objects in _candidates(found, *spans):
         overlaps = iou(detections.boxes.take(askers, 0), truth.objects.boxes.take(objects, 0))
         parts.append(Pairs(askers, objects, overlaps)[overlaps >= least])
     pairs = Pairs.join(parts)
-    return pairs[np.lexsort((-pairs.overlaps, pairs.detections))]
+    return pairs[np.lexsort((pairs.objects, -pairs.overlaps, pairs.detections))]
 
 
 def assign(pairs: Pairs, objects: int, second_choices: bool = False) -> tuple[Pairs, Bools]:

@@ -115,10 +115,10 @@ def errors_section(arms: Arms) -> Section:
             Table(part, f"{title}, counted", ["arm", "size", *legend], rows, labels=2),
         ]
     cuts = sorted({f"{run.min_score:.3g}" for runs in arms.values() for run in runs}, key=float)
-    span = cuts[0] if len(cuts) == 1 else f"{cuts[0]} to {cuts[-1]}, by run,"
+    span = cuts[0] if len(cuts) == 1 else f"{cuts[0]} to {cuts[-1]}, by run"
     intro = (
-        f"This part counts the detections with a score of {span} or more. Unless --min-score "
-        "sets that cut-off, it leaves as many detections as there are objects. AP has no cut-off."
+        f"This part counts the detections from a cut-off score up ({span}). Unless --min-score "
+        "sets it, it leaves as many detections as there are objects. AP has no cut-off."
     )
     return Section("Errors", [intro, *blocks])
 

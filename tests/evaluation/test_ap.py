@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from smallobj.boxes import iou
 from smallobj.evaluation import matching
 from smallobj.evaluation.intervals import resampled_ap
 from smallobj.evaluation.matching import Truth
@@ -58,7 +59,7 @@ def plain_ap(found, samples, label, column, scoring):
         side = max(box[2] - box[0], box[3] - box[1])
         return column in ("all", "small" if side <= 32 else "medium" if side <= 64 else "big")
 
-    def iou(a, b):
+    def overlap(a, b):
         shared = np.prod(np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0))
         return shared / (np.prod(a[2:] - a[:2]) + np.prod(b[2:] - b[:2]) - shared)
 
@@ -73,7 +74,7 @@ def plain_ap(found, samples, label, column, scoring):
     ]
     taken, outcomes = set(), []
     for n in sorted(np.flatnonzero(found.labels == label), key=lambda n: -found.scores[n]):
-        overlaps = [iou(found.boxes[n], box) * (i == found.images[n]) for i, box, _ in objects]
+        overlaps = [overlap(found.boxes[n], box) * (i == found.images[n]) for i, box, _ in objects]
         if max(overlaps, default=0) > 0.5:
             if objects[best := int(np.argmax(overlaps))][2]:
                 outcomes.append(best not in taken)
@@ -105,6 +106,19 @@ def test_scores_equal_the_definition(seed, scoring, monkeypatch):
     for label, name in enumerate("xy"):
         expected = {column: plain_ap(found, samples, label, column, scoring) for column in COLUMNS}
         assert scores.ap[name] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("least", [0.1, 0.5, 0.9])
+def test_no_overlapping_pair_is_passed_over(least):
+    rng = np.random.default_rng(0)
+    corners = np.column_stack([rng.integers(-20, 90, 900), np.zeros(900)])
+    boxes = np.hstack(
+        [corners, corners + np.column_stack([rng.integers(1, 60, 900), np.ones(900)])]
+    )
+    objects = boxes[:300][boxes[:300, 2] < 100]
+    pairs = matching.overlapping(ranked(boxes[300:]), Truth.of([sample(objects)], "x"), least)
+    expected = np.argwhere(iou(boxes[300:, None], objects) >= least).tolist()
+    assert sorted(np.column_stack([pairs.detections, pairs.objects]).tolist()) == expected != []
 
 
 def crowded(seed, images=6):

@@ -23,7 +23,7 @@ class World:
     classes: int
     seeds: int
     seed_noise: float
-    """The spread of a run's skill. 0.15 moves AP by about three points."""
+    """The spread of a run's skill. 0.15 moves AP by about 6 points, and 0.5 by about 17."""
     gain: float = 0.0
     """The arm's extra skill."""
     calm_seeds: int = 0

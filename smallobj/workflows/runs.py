@@ -85,7 +85,8 @@ class Training:
         if stored is None:
             return None
         with workspace.creating("run", out.name, options) as draft:
-            shutil.copytree(stored.folder, draft.folder, dirs_exist_ok=True)
+            reports = shutil.ignore_patterns("reports")
+            shutil.copytree(stored.folder, draft.folder, ignore=reports, dirs_exist_ok=True)
         return Stored(out, stored.record)
 
     def run(self) -> Stored:

@@ -39,11 +39,12 @@ def _show(result: EvaluationResult) -> None:
         )
         click.echo()
     if result.run:
-        click.echo(f"Run: {shown(result.run)}, trained on {shown(result.dataset)}")
+        click.echo(f"Run: {shown(result.run)}")
     click.echo(f"Report: {shown(result.report)}")
 
 
 @click.command("evaluate")
+@click.option("--run", metavar="RUN", help="Score this run, by folder or name, and train nothing.")
 @click.option(
     "--predictions",
     type=click.Path(path_type=Path),
@@ -54,7 +55,7 @@ def _show(result: EvaluationResult) -> None:
 def command(**arguments: Any) -> EvaluationResult:
     """Score a detector per size and class on the evaluation split of DATASET.
 
-    Without --predictions, it trains one first, unless a finished run matches. Without DATASET, it
-    takes the newest copy.
+    Without --run or --predictions, it trains one first, unless a finished run matches. Without
+    DATASET, it takes the newest copy.
     """
     return evaluate(**arguments)

@@ -8,11 +8,14 @@ from importlib import import_module
 import click
 
 from smallobj.errors import SmallObjError, unknown
+from smallobj.training.team import Team
 
 _COMMANDS = {
     "split-sizes": "Count objects per class and size, and write one annotation set per size.",
     "oversample": "Write a copy of the dataset with many more small objects.",
     "train-dcgan": "Train a generator of small objects for one class.",
+    "train": "Train a detector, or go on with one that was interrupted.",
+    "predict": "Detect objects in images with a trained detector, in tiles if asked.",
     "evaluate": "Score a detector per size and class: your own, or one trained here.",
     "compare": "Say whether a copy helps, with intervals over images and seeds.",
     "demo": "Run the whole loop on a drawn dataset, with no download.",
@@ -26,6 +29,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in _COMMANDS:
             raise unknown("command", cmd_name, _COMMANDS)
+        if cmd_name != "train" and Team.launched().size > 1:
+            raise SmallObjError(f"Only train works under torchrun. Run {cmd_name} without it.")
         command: click.Command = import_module(f"smallobj.cli.{cmd_name.replace('-', '_')}").command
         return command
 

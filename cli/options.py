@@ -10,9 +10,10 @@ from typing import Any
 import click
 
 from smallobj.cli.terminal import TerminalProgress
-from smallobj.detectors.recipes import DETECTORS, RECIPES
+from smallobj.detectors.recipes import AUGMENTS, BACKBONES, DETECTORS, RECIPES
 from smallobj.evaluation.ap import METRICS
 from smallobj.evaluation.scores import PROTOCOLS
+from smallobj.training.team import Team
 from smallobj.workflows import generators
 from smallobj.workflows.options import Options
 
@@ -24,11 +25,12 @@ def _names(_context: click.Context, _option: click.Parameter, text: str | None) 
     return names or None
 
 
+CLASSES = click.option("--classes", metavar="A,B", callback=_names, help="Work on only these.")
 _DATASET = (
     click.argument("dataset", required=False, type=click.Path(path_type=Path)),
     click.option("--train-split", metavar="NAME", help="The split to learn from."),
     click.option("--eval-split", metavar="NAME", help="The split to score on."),
-    click.option("--classes", metavar="A,B", callback=_names, help="Work on and score only these."),
+    CLASSES,
     click.option(
         "--sizes",
         metavar="RULE",
@@ -40,24 +42,32 @@ _SHARED = (
     click.option("--out", type=click.Path(path_type=Path), help="A new folder for the result."),
     click.option("--overwrite", is_flag=True, help="Let --out replace an earlier result."),
     click.option("--seed", default=0, show_default=True, help="The seed of every random choice."),
-    click.option("--workers", type=click.IntRange(0, 256), help="Threads for image files."),
+    click.option("--workers", type=click.IntRange(0, 256), help="Workers that read images."),
     click.option("--device", metavar="NAME", help="cpu, cuda, cuda:N or mps.  [default: a GPU]"),
     click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON document."),
 )
 
 TRAINING = (
-    click.option("--detector", default="cpssd", show_default=True, metavar="|".join(DETECTORS)),
+    click.option("--detector", metavar="|".join(DETECTORS), help=f"[default: {DETECTORS[0]}]"),
     click.option(
         "--recipe",
-        default="quick",
-        show_default=True,
         metavar="|".join(RECIPES),
-        help="quick downloads a pretrained backbone once. scratch needs none, and is far weaker.",
+        help="quick (default) learns in minutes. paper is as published, and needs a GPU. Both "
+        "download a backbone once. scratch needs none, and is far weaker.",
     ),
     click.option("--steps", type=int, help="Training steps.  [default: by the dataset's size]"),
+    click.option("--input-size", type=int, help="The side of a training picture, in pixels."),
+    click.option("--batch", type=int, help="Pictures per step, over all processes."),
+    click.option("--backbone", metavar="NAME", help=f"For quick: {', '.join(BACKBONES)}."),
+    click.option("--learning-rate", type=float, help="In place of the recipe's."),
     click.option(
-        "--flip/--no-flip", default=True, help="Mirror half the training crops (default)."
+        "--augment",
+        metavar="|".join(AUGMENTS),
+        help="The trainer's own: only flips, SSD's crops and colours, or YOLO's mosaic.",
     ),
+    click.option("--flip/--no-flip", default=None, help="Mirror half the pictures (default)."),
+    click.option("--context/--no-context", default=None, help="cpssd's context module."),
+    click.option("--activation/--no-activation", default=None, help="cpssd's semantic activation."),
 )
 PASTING = (
     click.option(
@@ -115,6 +125,9 @@ def workflow(show: Callable[[Any], None], dataset: bool = True) -> Callable[[Com
         def command(as_json: bool, **given: Any) -> None:
             shared = {f.name: given.pop(f.name) for f in fields(Options) if f.name in given}
             progress = TerminalProgress()
+            if not Team.launched().leads:
+                function(options=Options(**shared), **given)
+                return
             result = function(options=Options(**shared, progress=progress), **given)
             if as_json:
                 click.echo(json.dumps(asdict(result), indent=1, default=str))

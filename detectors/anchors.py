@@ -1,64 +1,78 @@
-"""One square anchor per cell, and the choice of the anchors that learn each object."""
+"""Anchors on a grid, and boxes as offsets from them."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 import torch
 from torch import Tensor
-from torchvision.ops import box_iou
 
-SIDE_IN_STRIDES = 4
-CANDIDATES_PER_LEVEL = 9
+from smallobj.training.views import Size
+
+Shape = tuple[float, float]
+"""An anchor's width and height."""
+_LARGEST_GROWTH = math.log(1000 / 16)
 
 
 @dataclass(frozen=True)
-class Anchors:
-    """The `(a, 2)` centres and `(a, 1)` strides of all levels, and each level's count."""
+class Level:
+    """A feature map's cells across and down, the pixels between them, and each cell's anchors."""
 
-    centres: Tensor
-    strides: Tensor
-    counts: tuple[int, ...]
+    cells: Size
+    stride: float
+    shapes: tuple[Shape, ...]
 
-    def decode(self, offsets: Tensor) -> Tensor:
-        """Boxes from `(..., a, 4)` log-distances of their sides. Zero gives the anchor itself."""
-        reach = offsets.clamp(max=4).exp() * self.strides * (SIDE_IN_STRIDES / 2)
-        return torch.cat([self.centres - reach[..., :2], self.centres + reach[..., 2:]], dim=-1)
+    @property
+    def count(self) -> int:
+        return math.prod(self.cells) * len(self.shapes)
 
-    def match(self, boxes: Tensor) -> Tensor:
-        """The index of the box that each anchor learns, or -1.
 
-        This is adaptive selection (ATSS, Zhang et al. 2020): of the anchors nearest to a box,
-        those that lie in it and overlap it unusually well. A fixed IoU would match no anchor to a
-        tiny box, so each box also gets its nearest anchor of the finest level.
-        """
-        if not len(boxes):
-            return torch.full_like(self.strides[:, 0], -1, dtype=torch.int64)
-        overlap = box_iou(boxes, self.decode(torch.zeros_like(self.centres).repeat(1, 2)))
-        distance = ((boxes[:, None, :2] + boxes[:, None, 2:]) / 2 - self.centres).square().sum(2)
-        start, nearest = 0, []
-        for level in distance.split(list(self.counts), dim=1):
-            count = min(CANDIDATES_PER_LEVEL, level.shape[1])
-            nearest.append(level.topk(count, largest=False).indices + start)
-            start += level.shape[1]
-        candidates = torch.cat(nearest, dim=1)
-        fit, centres = overlap.gather(1, candidates), self.centres[candidates]
-        inside = ((centres > boxes[:, None, :2]) & (centres < boxes[:, None, 2:])).all(dim=2)
-        chosen = inside & (fit >= fit.mean(1, keepdim=True) + fit.std(1, keepdim=True))
-        chosen[:, 0] |= ~chosen.any(dim=1)
-        best, owner = torch.zeros_like(overlap).scatter(1, candidates, fit * chosen).max(dim=0)
-        return torch.where(best > 0, owner, -1)
+def cells_at(size: Size, stride: int) -> Size:
+    """The cells of a picture's feature map. Every backbone rounds up."""
+    return -(-size[0] // stride), -(-size[1] // stride)
+
+
+def shapes_of(sides: Sequence[float], ratios: Sequence[float]) -> tuple[Shape, ...]:
+    """For each side, shapes of that square's area with these ratios of height to width."""
+    return tuple((side / ratio**0.5, side * ratio**0.5) for side in sides for ratio in ratios)
 
 
 @lru_cache(maxsize=64)
-def anchors_for(
-    shapes: tuple[tuple[int, int], ...], strides: tuple[int, ...], device: torch.device
-) -> Anchors:
-    """The anchors of feature maps with these heights and widths."""
+def anchors_for(levels: tuple[Level, ...], device: torch.device) -> Tensor:
+    """`(a, 4)` boxes, by level, row, column and shape."""
     with torch.inference_mode(False):
-        centres, steps = [], []
-        for (height, width), stride in zip(shapes, strides, strict=True):
-            cells = torch.cartesian_prod(torch.arange(height), torch.arange(width)).flip(1)
-            centres.append((cells + 0.5) * stride)
-            steps.append(torch.full((len(cells), 1), float(stride)))
-        counts = tuple(len(level) for level in centres)
-        return Anchors(torch.cat(centres).to(device), torch.cat(steps).to(device), counts)
+        parts = []
+        for level in levels:
+            cells = torch.cartesian_prod(*map(torch.arange, level.cells[::-1])).flip(1)
+            centres, halves = (cells[:, None] + 0.5) * level.stride, torch.tensor(level.shapes) / 2
+            parts.append(torch.cat([centres - halves, centres + halves], dim=2).flatten(0, 1))
+        return torch.cat(parts).to(device)
+
+
+def per_anchor(output: Tensor, values: int) -> Tensor:
+    """A head's `(n, shapes * values, h, w)` output as `(n, anchors, values)`."""
+    return output.permute(0, 2, 3, 1).reshape(len(output), -1, values)
+
+
+def middles_and_sides(boxes: Tensor) -> tuple[Tensor, Tensor]:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2, boxes[..., 2:] - boxes[..., :2]
+
+
+@dataclass(frozen=True)
+class Coding:
+    """A box as the shift of its middle and the logarithm of its growth, each in a unit."""
+
+    shift: float = 0.1
+    growth: float = 0.2
+
+    def encode(self, boxes: Tensor, anchors: Tensor) -> Tensor:
+        (middle, sides), (origin, unit) = middles_and_sides(boxes), middles_and_sides(anchors)
+        shift, growth = (middle - origin) / unit, (sides.clamp(min=1e-3) / unit).log()
+        return torch.cat([shift / self.shift, growth / self.growth], dim=-1)
+
+    def decode(self, offsets: Tensor, anchors: Tensor) -> Tensor:
+        origin, unit = middles_and_sides(anchors)
+        middle = origin + offsets[..., :2] * self.shift * unit
+        half = (offsets[..., 2:] * self.growth).clamp(max=_LARGEST_GROWTH).exp() * unit / 2
+        return torch.cat([middle - half, middle + half], dim=-1)

@@ -1,5 +1,6 @@
-"""Backbones. Each takes RGB from 0 to 1, and gives feature maps at strides 8, 16 and 32."""
+"""Backbones: a small random one, and pretrained ones from timm."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -8,6 +9,18 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from smallobj.errors import SmallObjError
+
+STRIDES = (4, 8, 16, 32)
+
+
+class Backbone(nn.Module):
+    """Takes RGB from 0 to 1, and gives a feature map for each of `STRIDES` up to its `top`."""
+
+    channels: dict[int, int]
+
+
+def channels_up_to(top: int, channels: Sequence[int]) -> dict[int, int]:
+    return dict(zip(STRIDES[: STRIDES.index(top) + 1], channels, strict=False))
 
 
 def conv_block(
@@ -22,24 +35,23 @@ def conv_block(
     )
 
 
-class PlainBackbone(nn.Module):
+class PlainBackbone(Backbone):
     """Eight convolutions that start from random weights, for simple pictures and no download."""
 
-    channels = (48, 64, 96)
-
-    def __init__(self) -> None:
+    def __init__(self, top: int = 32) -> None:
         super().__init__()
+        self.channels = channels_up_to(top, (32, 48, 64, 96))
         self.stem = nn.Sequential(conv_block(3, 16, stride=2), conv_block(16, 32, stride=2))
         self.stages = nn.ModuleList(
             nn.Sequential(conv_block(inputs, outputs, stride=2), conv_block(outputs, outputs))
-            for inputs, outputs in zip((32, *self.channels), self.channels, strict=False)
+            for inputs, outputs in pairwise(self.channels.values())
         )
 
-    def forward(self, images: Tensor) -> list[Tensor]:
+    def forward(self, images: Tensor) -> dict[int, Tensor]:
         maps = [self.stem(images - 0.5)]
         for stage in self.stages:
             maps.append(stage(maps[-1]))
-        return maps[1:]
+        return dict(zip(self.channels, maps, strict=True))
 
 
 class _FixedNormConv(nn.Module):
@@ -55,19 +67,38 @@ class _FixedNormConv(nn.Module):
         super().__init__()
         assert norm.running_mean is not None and norm.running_var is not None
         scale = (norm.weight * (norm.running_var + norm.eps).rsqrt()).detach()
-        self.stride, self.padding, self.weight = conv.stride, conv.padding, conv.weight
+        self.weight = conv.weight
+        self._layout: tuple[Any, ...] = conv.stride, conv.padding, conv.dilation, conv.groups
         self.bias = nn.Parameter(norm.bias.detach() - norm.running_mean * scale)
         self.register_buffer("scale", scale.view(-1, 1, 1, 1))
 
     def forward(self, x: Tensor) -> Tensor:
-        return functional.conv2d(x, self.weight * self.scale, self.bias, self.stride, self.padding)
+        return functional.conv2d(x, self.weight * self.scale, self.bias, *self._layout)
 
 
-class _StemPool(nn.Module):
-    """ResNet's max pooling. On a processor it is quicker in float32, even with both casts."""
+class RectifiedPool(nn.Module):
+    """ReLU and max pooling with stride 2, which rounds the size up. A kernel of 3 is centred."""
+
+    def __init__(self, kernel: int) -> None:
+        super().__init__()
+        self.kernel = kernel
 
     def forward(self, x: Tensor) -> Tensor:
-        return functional.max_pool2d(x.float() if x.is_cpu else x, 3, 2, 1).to(x.dtype)
+        if x.requires_grad or not x.is_cpu:
+            centred = self.kernel == 3
+            return functional.max_pool2d(
+                x, self.kernel, 2, int(centred), ceil_mode=not centred
+            ).relu()
+        # Positive floats are ordered as their bits are, and integers compare several times faster.
+        bits = x.view(torch.int16 if x.itemsize == 2 else torch.int32)
+        for axis in (2, 3):
+            even, odd = (bits.movedim(axis, 0)[start::2] for start in (0, 1))
+            best = even.clamp(min=0)
+            best[: len(odd)].clamp_(min=odd)
+            if self.kernel == 3:
+                best[1:].clamp_(min=odd[: len(best) - 1])
+            bits = best.movedim(0, axis)
+        return bits.view(x.dtype)
 
 
 def _fix_norms(network: nn.Module) -> None:
@@ -75,36 +106,58 @@ def _fix_norms(network: nn.Module) -> None:
         for (first, conv), (second, norm) in pairwise(list(parent.named_children())):
             if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
                 parent.add_module(first, _FixedNormConv(conv, norm))
-                parent.add_module(second, nn.Identity())
+                # Some of timm's norms hold the activation that follows them.
+                parent.add_module(second, getattr(norm, "act", nn.Identity()))
 
 
-class ResNetBackbone(nn.Module):
-    """A timm ResNet. Its layers up to stride 4 are frozen, and cost no backward pass."""
+def timm_model(name: str, pretrained: bool, **settings: Any) -> Any:
+    """A network from timm. Its weights are never random unless that is asked for."""
+    import timm
+
+    try:
+        return timm.create_model(name, pretrained, **settings)
+    except (OSError, RuntimeError) as error:
+        raise SmallObjError(
+            f"Cannot get the pretrained weights timm/{name} from huggingface.co "
+            f"({type(error).__name__}). Connect once to cache them, or use --recipe scratch."
+        ) from error
+
+
+class Normalise(nn.Module):
+    """The input statistics that a timm network was trained with. They are saved with it."""
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self, name: str, pretrained: bool) -> None:
-        import timm
-
+    def __init__(self, network: Any) -> None:
         super().__init__()
-        try:
-            body: Any = timm.create_model(
-                name, pretrained, features_only=True, out_indices=(2, 3, 4)
-            )
-        except (OSError, RuntimeError) as error:
-            raise SmallObjError(
-                f"Cannot get the pretrained weights timm/{name} from huggingface.co "
-                f"({type(error).__name__}). Connect once to cache them, or use --recipe scratch."
-            ) from error
-        _fix_norms(body)
-        body.add_module("maxpool", _StemPool())
-        for frozen in ("conv1", "layer1"):
-            body.get_submodule(frozen).requires_grad_(False)
-        self.body, self.channels = body, body.feature_info.channels()
         for key in ("mean", "std"):
-            self.register_buffer(key, torch.tensor(body.pretrained_cfg[key]).view(3, 1, 1))
+            self.register_buffer(key, torch.tensor(network.pretrained_cfg[key]).view(3, 1, 1))
 
-    def forward(self, images: Tensor) -> list[Tensor]:
-        maps: list[Tensor] = self.body((images - self.mean) / self.std)
-        return maps
+    def forward(self, images: Tensor) -> Tensor:
+        return (images - self.mean) / self.std
+
+
+class TimmBackbone(Backbone):
+    """A ResNet or a MobileNet. Its layers up to stride 4 are frozen, and cost no backward pass."""
+
+    def __init__(self, name: str, pretrained: bool, top: int = 32) -> None:
+        super().__init__()
+        taken = tuple(range(1, STRIDES.index(top) + 2))
+        body = timm_model(name, pretrained, features_only=True, out_indices=taken)
+        _fix_norms(body)
+        if hasattr(body, "maxpool"):
+            body.act1, body.maxpool = nn.Identity(), RectifiedPool(3)
+        else:
+            del body.blocks[int(body.feature_info.module_name()[-1].split(".")[1]) + 1 :]
+        lowest = body.get_submodule(body.feature_info.module_name()[0])
+        last_frozen = [*lowest.parameters()][-1]
+        for parameter in body.parameters():
+            parameter.requires_grad_(False)
+            if parameter is last_frozen:
+                break
+        self.body, self.normalise = body, Normalise(body)
+        self.channels = channels_up_to(top, body.feature_info.channels())
+
+    def forward(self, images: Tensor) -> dict[int, Tensor]:
+        return dict(zip(self.channels, self.body(self.normalise(images)), strict=True))

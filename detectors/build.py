@@ -1,51 +1,52 @@
 """From a recipe to a network, trained or loaded."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from torch import nn
+import numpy as np
+import torch
 
-from smallobj.detectors.backbones import PlainBackbone, ResNetBackbone
-from smallobj.detectors.cpssd import STRIDES, CpssdFeatures
+from smallobj.boxes import Bools
+from smallobj.detectors.networks import build_detector
 from smallobj.detectors.recipes import Recipe
-from smallobj.detectors.single_shot import SingleShotDetector
-from smallobj.progress import Progress
-from smallobj.structures import Sample
+from smallobj.seeds import stream
+from smallobj.structures import Sample, all_objects
 from smallobj.training.batches import Batches
 from smallobj.training.compute import Compute
-from smallobj.training.loop import Schedule, fit
+from smallobj.training.contract import Detector
+from smallobj.training.scenes import plain_scene
 from smallobj.training.weights import load_weights
 
-
-def build_detector(recipe: Recipe, classes: int, pretrained: bool) -> nn.Module:
-    """A new network. `pretrained` fetches the weights of the recipe's backbone, if it has any."""
-    backbone = ResNetBackbone(recipe.backbone, pretrained) if recipe.backbone else PlainBackbone()
-    features = CpssdFeatures(backbone, backbone.channels, recipe.width)
-    return SingleShotDetector(features, STRIDES, recipe.width, classes)
+_MOST_TRIED = 2000
+_TRIED_AT_ONCE = 100
 
 
-def train_detector(
-    recipe: Recipe,
-    samples: Sequence[Sample],
-    classes: int,
-    seed: int,
-    compute: Compute,
-    workers: int | None,
-    progress: Progress,
-    unfinished: Path,
-) -> tuple[nn.Module, list[float]]:
-    """A trained network, and its loss at each step."""
-    batches = Batches(samples, recipe.pyramid, recipe.crop, recipe.batch, recipe.flip, seed)
-    schedule = Schedule(recipe.steps, recipe.learning_rate, recipe.backbone_rate)
-    with compute.session(seed):
-        model = build_detector(recipe, classes, pretrained=True)
-        return model, fit(model, batches, schedule, compute, workers, progress, unfinished)
+def batches_for(recipe: Recipe, samples: Sequence[Sample], seed: int) -> Batches:
+    return Batches(samples, recipe.view, recipe.batch, recipe.augment, recipe.flip, seed)
 
 
-def load_detector(recipe: Recipe, classes: int, weights: Path, compute: Compute) -> nn.Module:
+def matched_share(
+    model: Detector, recipe: Recipe, samples: Sequence[Sample], which: Bools
+) -> float | None:
+    """The share of these objects that an anchor fits, each in a picture without augmentation."""
+    (objects, images), rng = all_objects(samples), stream(0, "anchors")
+    by_size = defaultdict(list)
+    for row in rng.permutation(np.flatnonzero(which))[:_MOST_TRIED].tolist():
+        scene = plain_scene(recipe.view, samples[images[row]], rng, objects.boxes[row])
+        by_size[scene.size].append(scene.pieces[0].carry(objects.boxes[row]))
+    matched = [
+        model.can_match(boxes, size)
+        for size, own in by_size.items()
+        for boxes in torch.tensor(np.array(own), dtype=torch.float32).split(_TRIED_AT_ONCE)
+    ]
+    return torch.cat(matched).double().mean().item() if matched else None
+
+
+def load_detector(recipe: Recipe, classes: int, weights: Path, compute: Compute) -> Detector:
     """A stored network. It downloads nothing."""
     with compute.session(0):
         model = build_detector(recipe, classes, pretrained=False)
-    load_weights(model, weights)
-    compute.place(model)
+        load_weights(model, weights)
+        compute.place(model)
     return model

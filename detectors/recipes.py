@@ -1,74 +1,224 @@
 """Named training settings. This module needs no torch, so a finished run is found without it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self, TypedDict
 
 from smallobj.errors import SmallObjError, counted, unknown
-from smallobj.structures import Sample, all_objects
-from smallobj.training.pyramid import Pyramid
+from smallobj.training.schedule import Schedule
+from smallobj.training.views import Pyramid, ShorterSide, Square, View
 
-DETECTORS = ("cpssd",)
-PASSES = 11
-"""By default, training takes this many crops for each original training image."""
-MIN_STEPS = 300
-MAX_STEPS = 6000
+DETECTORS = ("cpssd", "ssd", "faster-rcnn")
+RECIPES = ("quick", "paper", "scratch")
+AUGMENTS = ("flip", "ssd", "yolo")
+PLAIN = "plain"
+COARSE = (8, 16, 32, 64)
+FINE = (4, 8, 16, 32)
+REACH_IN_STRIDES = 4
+LIMITS = {"steps": (1, 10_000_000), "batch": (1, 4096), "input_size": (96, 4096)}
+
+
+class Trunk(NamedTuple):
+    """A backbone's weights, and roughly what a pixel of training costs in a light detector."""
+
+    weights: str
+    microseconds: float
+    """On two cores with bfloat16."""
+    memory: int
+    """At least this many bytes."""
+
+
+BACKBONES = {
+    "resnet18": Trunk("resnet18.a1_in1k", 0.3, 100),
+    "resnet50": Trunk("resnet50.tv_in1k", 0.8, 300),
+    "mobilenetv3": Trunk("mobilenetv3_large_100.ra_in1k", 0.3, 100),
+    "vgg16": Trunk("vgg16.tv_in1k", 2.0, 400),
+    PLAIN: Trunk(PLAIN, 0.11, 50),
+}
+_BY_WEIGHTS = {trunk.weights: trunk for trunk in BACKBONES.values()}
+
+
+class Choices(TypedDict, total=False):
+    """A detector, a named recipe, and the settings to change in it. `None` changes nothing."""
+
+    detector: str | None
+    recipe: str | None
+    steps: int | None
+    input_size: int | None
+    batch: int | None
+    backbone: str | None
+    learning_rate: float | None
+    augment: str | None
+    flip: bool | None
+    context: bool | None
+    activation: bool | None
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Everything that decides a run, apart from its data and its seed."""
+    """Everything that decides a run, apart from its data and its seed.
 
+    What is zero or empty is chosen from the dataset, by `fitting.fitted`.
+    """
+
+    detector: str
     name: str
-    backbone: str | None
-    """A pretrained timm ResNet, or `None` for a small network with random weights."""
+    backbone: str
     width: int
-    crop: int
+    """The channels of a light pyramid, or the units of the paper's fully connected layers."""
     batch: int
     learning_rate: float
     backbone_rate: float
-    detector: str = "cpssd"
+    input_size: int = 0
     steps: int = 0
-    """Zero until `fitted` has chosen."""
+    strides: tuple[int, ...] = ()
+    ratios: tuple[float, ...] = ()
+    """Height over width of Faster R-CNN's anchors."""
     octaves: int = 1
+    augment: str = "flip"
     flip: bool = True
+    context: bool = False
+    activation: bool = False
+
+    @classmethod
+    def stored(cls, record: Mapping[str, Any]) -> Self:
+        """The recipe in a run's record. It raises `TypeError` or `KeyError` for anything else."""
+        recipe = cls(**record)
+        weights = _BY_WEIGHTS[recipe.backbone].weights
+        return replace(
+            recipe, backbone=weights, strides=(*recipe.strides,), ratios=(*recipe.ratios,)
+        )
 
     @property
-    def pyramid(self) -> Pyramid:
-        return Pyramid(self.crop * 13 // 16, self.octaves)
+    def two_stage(self) -> bool:
+        return self.detector == "faster-rcnn"
+
+    @property
+    def view(self) -> View:
+        if self.name != "paper":
+            reach = min(self.input_size * 13 // 16, REACH_IN_STRIDES * max(self.strides, default=0))
+            return Pyramid(self.input_size, reach, self.octaves)
+        return ShorterSide(self.input_size) if self.two_stage else Square(self.input_size)
+
+    @property
+    def schedule(self) -> Schedule:
+        """With other steps than its own, a schedule keeps its proportions."""
+        steps, rates = self.steps, (self.learning_rate, self.backbone_rate)
+        if self.name != "paper":
+            return Schedule(steps, *rates, weight_decay=0.05, warm_up=steps / 20)
+        if self.two_stage:
+            drops = (math.ceil(steps * 5 / 7),)
+            return Schedule(steps, *rates, 5e-4, steps / 140, drops, max_gradient=10)
+        return Schedule(
+            steps, *rates, 5e-4, drops=(math.ceil(steps * 2 / 3), math.ceil(steps * 5 / 6))
+        )
+
+    @property
+    def title(self) -> str:
+        lacks = [
+            m
+            for m in ("context", "activation")
+            if self.detector == "cpssd" and not getattr(self, m)
+        ]
+        return f"{self.detector} ({', no '.join([self.name, *lacks])})"
 
     @property
     def words(self) -> str:
-        return f"{self.detector} ({self.name}) for {counted(self.steps, 'step')}"
+        return f"{self.title} for {counted(self.steps, 'step')}"
+
+    @property
+    def sight(self) -> str:
+        """How the network sees a photo, as a sentence."""
+        side = self.input_size
+        seen = {
+            Pyramid: f"{side}-pixel crops at native resolution",
+            Square: f"photos stretched to {side} by {side}",
+            ShorterSide: f"photos with a shorter side of {side}",
+        }
+        return f"It sees {seen[type(self.view)]}, from stride {self.strides[0]}."
+
+    @property
+    def _batch_pixels(self) -> float:
+        return (
+            self.batch * self.input_size**2 * (4 / 3 if isinstance(self.view, ShorterSide) else 1)
+        )
 
     @property
     def seconds(self) -> float:
         """Roughly how long training takes on two cores with bfloat16."""
-        pixels_per_second = 3.7e6 if self.backbone else 9e6
-        return self.steps * self.batch * self.crop**2 / pixels_per_second
+        extra = 0.06 * (self.strides == (4, *COARSE)) + 0.03 * (self.strides == FINE)
+        return (
+            self.steps
+            * self._batch_pixels
+            * (_BY_WEIGHTS[self.backbone].microseconds + extra)
+            / 1e6
+        )
 
-    def fitted(self, samples: Sequence[Sample], originals: int, flip: bool) -> "Recipe":
-        """The recipe for a training split that had `originals` images before any were added."""
-        steps = min(max(math.ceil(PASSES * originals / self.batch), MIN_STEPS), MAX_STEPS)
-        octaves = self.pyramid.octave_of(all_objects(samples)[0].boxes).max(initial=0) + 1
-        return replace(self, steps=self.steps or steps, octaves=int(octaves), flip=flip)
+    @property
+    def memory(self) -> float:
+        """A step needs at least this many bytes."""
+        return self._batch_pixels * _BY_WEIGHTS[self.backbone].memory
 
 
-RECIPES = {
-    recipe.name: recipe
-    for recipe in (
-        Recipe("quick", "resnet18.a1_in1k", 96, 256, 16, learning_rate=2e-3, backbone_rate=3e-4),
-        Recipe("scratch", None, 48, 128, 16, learning_rate=6e-3, backbone_rate=6e-3),
+def _named(detector: str, name: str) -> Recipe:
+    if name == "quick":
+        return Recipe(detector, name, BACKBONES["resnet18"].weights, 96, 16, 2e-3, 3e-4)
+    if name == "scratch":
+        return Recipe(detector, name, PLAIN, 48, 16, 6e-3, 6e-3, input_size=128, strides=COARSE)
+    vgg = BACKBONES["vgg16"].weights
+    if detector == "faster-rcnn":
+        return Recipe(detector, name, vgg, 4096, 8, 0.01, 0.01, 600, 70_000, (16,), (0.5, 1, 2))
+    strides = 8, 16, 32, 64, 100, 300
+    return Recipe(detector, name, vgg, 1024, 32, 1e-3, 1e-3, 300, 120_000, strides, augment="ssd")
+
+
+def _one_of(kind: str, name: str, choices: tuple[str, ...]) -> str:
+    if name not in choices:
+        raise unknown(kind, name, choices)
+    return name
+
+
+def _weights(name: str) -> str:
+    trunk = BACKBONES.get(name) or _BY_WEIGHTS.get(name.removeprefix("timm/"))
+    if trunk is None:
+        raise unknown("backbone", name, BACKBONES)
+    return trunk.weights
+
+
+def given(choices: Choices) -> dict[str, Any]:
+    """The choices that were made."""
+    for name in choices.keys() - Choices.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {name!r}")
+    return {name: value for name, value in choices.items() if value is not None}
+
+
+def recipe_for(choices: Choices) -> Recipe:
+    """The chosen recipe, or an error that names the option at fault."""
+    changes = given(choices)
+    detector = _one_of("detector", changes.pop("detector", DETECTORS[0]), DETECTORS)
+    recipe = _named(detector, _one_of("recipe", changes.pop("recipe", RECIPES[0]), RECIPES))
+    _one_of("augmentation", changes.get("augment", recipe.augment), AUGMENTS)
+    for name, (low, high) in LIMITS.items():
+        low = recipe.input_size if name == "input_size" and isinstance(recipe.view, Square) else low
+        if not isinstance(value := changes.get(name, low), int) or not low <= value <= high:
+            raise SmallObjError(f"--{name.replace('_', '-')} must be from {low} to {high:,}.")
+    if "backbone" in changes:
+        changes["backbone"] = _weights(changes["backbone"])
+        if recipe.name != "quick" and changes["backbone"] != recipe.backbone:
+            raise SmallObjError(
+                f"The {recipe.name} recipe has its own backbone. Use --recipe quick."
+            )
+    rate = changes.get("learning_rate", recipe.learning_rate)
+    if not 0 < rate < math.inf:
+        raise SmallObjError("--learning-rate must be above 0.")
+    slower = changes.get("backbone", recipe.backbone) != PLAIN
+    changes["backbone_rate"] = (
+        recipe.backbone_rate * (rate / recipe.learning_rate) if slower else rate
     )
-}
-
-
-def recipe_for(detector: str, name: str, steps: int | None) -> Recipe:
-    """A named recipe, or an error with the near matches."""
-    if detector not in DETECTORS:
-        raise unknown("detector", detector, DETECTORS)
-    if name not in RECIPES:
-        raise unknown("recipe", name, RECIPES)
-    if steps is not None and steps < 1:
-        raise SmallObjError("--steps must be at least 1.")
-    return replace(RECIPES[name], detector=detector, steps=steps or 0)
+    for module in ("context", "activation"):
+        if changes.setdefault(module, detector == "cpssd") and detector != "cpssd":
+            raise SmallObjError(f"--{module} goes with --detector cpssd.")
+    if detector == "cpssd" and not (changes["context"] or changes["activation"]):
+        changes["detector"] = "ssd"
+    return replace(recipe, **changes)

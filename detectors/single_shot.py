@@ -1,4 +1,4 @@
-"""A single-shot detector: any feature pyramid, one shared head and one dense loss per batch."""
+"""The light single-shot detector: one shared head, one anchor per cell, one dense loss."""
 
 import math
 from collections.abc import Sequence
@@ -6,22 +6,25 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torchvision.ops import batched_nms, clip_boxes_to_image
 
-from smallobj.detectors.anchors import Anchors, anchors_for
-from smallobj.training.batches import Target
-from smallobj.training.inference import MIN_SCORE, NMS_IOU
+from smallobj.detectors.anchors import Level, anchors_for, cells_at, middles_and_sides, per_anchor
+from smallobj.detectors.matching import Truth, adaptive_choice
+from smallobj.training.contract import Detector, Found, Losses, Target, size_of, suppress
+from smallobj.training.views import Size
 
+SIDE_IN_STRIDES = 4
 _PRIOR = 0.005
-_CANDIDATES_PER_ANCHOR = 0.25
-"""Bounds the work of suppression. It grows with the image, so crowded photos lose nothing."""
 
 
 def _overlaps(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     """IoU and generalised IoU of paired `(n, 4)` boxes."""
-    shared = (a[:, 2:].minimum(b[:, 2:]) - a[:, :2].maximum(b[:, :2])).clamp(min=0).prod(1)
-    union = (a[:, 2:] - a[:, :2]).prod(1) + (b[:, 2:] - b[:, :2]).prod(1) - shared
-    hull = (a[:, 2:].maximum(b[:, 2:]) - a[:, :2].minimum(b[:, :2])).prod(1)
+
+    def area(sides: Tensor) -> Tensor:
+        return sides[:, 0] * sides[:, 1]
+
+    shared = area((a[:, 2:].minimum(b[:, 2:]) - a[:, :2].maximum(b[:, :2])).clamp(min=0))
+    union = area(a[:, 2:] - a[:, :2]) + area(b[:, 2:] - b[:, :2]) - shared
+    hull = area(a[:, 2:].maximum(b[:, 2:]) - a[:, :2].minimum(b[:, :2]))
     return shared / union, shared / union - (hull - union) / hull
 
 
@@ -45,12 +48,12 @@ class Head(nn.Module):
         for features in maps:
             for conv in self.convs:
                 features = next(norms)(conv(features)).relu_()
-            outputs.append(self.output(features).permute(0, 2, 3, 1).flatten(1, 2))
+            outputs.append(per_anchor(self.output(features), self.output.out_channels))
         return torch.cat(outputs, dim=1).float()
 
 
-class SingleShotDetector(nn.Module):
-    """Keeps the contract of `smallobj.training.loop`, on images of any size."""
+class SingleShotDetector(Detector):
+    """`features` gives a map of `width` channels at each stride. Pictures may have any size."""
 
     def __init__(
         self, features: nn.Module, strides: tuple[int, ...], width: int, classes: int
@@ -59,52 +62,47 @@ class SingleShotDetector(nn.Module):
         self.features, self.strides = features, strides
         self.head = Head(width, classes, len(strides))
 
-    def forward(
-        self, images: Tensor, targets: Sequence[Target] = ()
-    ) -> dict[str, Tensor] | list[dict[str, Tensor]]:
-        maps = self.features(images)
-        outputs = self.head(maps)
-        shapes = tuple((level.shape[2], level.shape[3]) for level in maps)
-        anchors = anchors_for(shapes, self.strides, images.device)
-        logits, boxes = outputs[..., :-4], anchors.decode(outputs[..., -4:])
-        if self.training:
-            # Many small operations per image are quicker on the processor than on a GPU.
-            on_cpu = anchors_for(shapes, self.strides, torch.device("cpu"))
-            return _losses(logits, boxes, targets, on_cpu)
-        size = (images.shape[2], images.shape[3])
-        return [_detections(*pair, size) for pair in zip(logits, boxes, strict=True)]
+    def _anchors(self, size: Size, device: torch.device) -> tuple[Tensor, list[int]]:
+        """All anchors, and how many each level has."""
+        levels = tuple(
+            Level(cells_at(size, stride), stride, ((SIDE_IN_STRIDES * stride,) * 2,))
+            for stride in self.strides
+        )
+        return anchors_for(levels, device), [level.count for level in levels]
 
+    def _answers(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits and boxes. The head gives the logarithm of each side's distance from the cell."""
+        outputs = self.head(self.features(images))
+        centres, sides = middles_and_sides(self._anchors(size_of(images), images.device)[0])
+        reach = outputs[..., -4:].clamp(max=4).exp() * (sides[:, :1] / 2)
+        boxes = torch.cat([centres - reach[..., :2], centres + reach[..., 2:]], dim=-1)
+        return outputs[..., :-4], boxes
 
-def _losses(
-    logits: Tensor, boxes: Tensor, targets: Sequence[Target], anchors: Anchors
-) -> dict[str, Tensor]:
-    """Quality focal loss (Li et al. 2020), whose target is a box's IoU, and generalised IoU."""
-    owners = torch.stack([anchors.match(target["boxes"]) for target in targets])
-    images, cells = (owners >= 0).nonzero(as_tuple=True)
-    firsts = torch.tensor([0, *(len(target["boxes"]) for target in targets)]).cumsum(0)
-    rows = owners[images, cells] + firsts[images]
-    truth, labels, ignored = (
-        torch.cat([target[key] for target in targets])[rows].to(logits.device)
-        for key in ("boxes", "labels", "ignore")
-    )
-    images, cells = images.to(logits.device), cells.to(logits.device)
-    counts = torch.ones_like(logits, dtype=torch.bool)
-    counts[images[ignored], cells[ignored], labels[ignored]] = False
-    images, cells, labels, truth = (column[~ignored] for column in (images, cells, labels, truth))
+    def losses(self, images: Tensor, targets: Sequence[Target]) -> Losses:
+        """Quality focal loss (Li et al. 2020), whose target is a box's IoU, and generalised IoU."""
+        truth, (logits, boxes) = Truth.of(targets, images.device), self._answers(images)
+        anchors, counts = self._anchors(size_of(images), images.device)
+        candidates, fit, chosen = adaptive_choice(truth.boxes, anchors, counts)
+        chosen[:, 0] |= ~chosen.any(dim=1)
+        best, rows = truth.best(
+            fit.new_zeros(len(fit), len(anchors)).scatter_(1, candidates, fit * chosen)
+        )
+        ignored, labels = truth.ignore[rows], truth.labels[rows][..., None]
+        positive = (best > 0) & ~ignored
 
-    iou, giou = _overlaps(boxes[images, cells], truth)
-    quality = torch.zeros_like(logits)
-    quality[images, cells, labels] = iou.detach()
-    entropy = functional.binary_cross_entropy_with_logits(logits, quality, reduction="none")
-    focal = entropy * (logits.sigmoid() - quality).square() * counts
-    positives = max(len(cells), len(targets))
-    return {"class": focal.sum() / positives, "box": (1 - giou).sum() / positives}
+        wanted = torch.where(positive[..., None], truth.boxes[rows], anchors)
+        iou, giou = (v.view_as(best) for v in _overlaps(boxes.flatten(0, 1), wanted.flatten(0, 1)))
+        quality = torch.zeros_like(logits).scatter_(2, labels, (iou.detach() * positive)[..., None])
+        counted = torch.ones_like(logits, dtype=torch.bool).scatter_(2, labels, ~ignored[..., None])
+        entropy = functional.binary_cross_entropy_with_logits(logits, quality, reduction="none")
+        focal = entropy * (logits.sigmoid() - quality).square() * counted
+        positives = positive.sum().clamp(min=len(targets))
+        return {"class": focal.sum() / positives, "box": ((1 - giou) * positive).sum() / positives}
 
+    def detections(self, images: Tensor) -> list[Found]:
+        logits, boxes = self._answers(images)
+        pairs = zip(logits.sigmoid(), boxes[:, :, None], strict=True)
+        return [suppress(*pair, size_of(images)) for pair in pairs]
 
-def _detections(logits: Tensor, boxes: Tensor, size: tuple[int, int]) -> dict[str, Tensor]:
-    cells, labels = (logits > math.log(MIN_SCORE / (1 - MIN_SCORE))).nonzero(as_tuple=True)
-    most = min(len(cells), math.ceil(_CANDIDATES_PER_ANCHOR * len(logits)))
-    scores, best = logits[cells, labels].sigmoid().topk(most)
-    boxes, labels = clip_boxes_to_image(boxes[cells[best]], size), labels[best]
-    kept = batched_nms(boxes, scores, labels, NMS_IOU)
-    return {"boxes": boxes[kept], "labels": labels[kept], "scores": scores[kept]}
+    def can_match(self, boxes: Tensor, size: Size) -> Tensor:
+        return adaptive_choice(boxes, *self._anchors(size, boxes.device))[2].any(dim=1)

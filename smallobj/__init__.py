@@ -12,8 +12,10 @@ if TYPE_CHECKING:
     from smallobj.workflows.evaluation import evaluate
     from smallobj.workflows.generators import train_dcgan
     from smallobj.workflows.options import Options
+    from smallobj.workflows.prediction import predict
     from smallobj.workflows.sizes import split_sizes
     from smallobj.workflows.tour import demo
+    from smallobj.workflows.trainings import train
 
 __all__ = [
     "Options",
@@ -23,8 +25,10 @@ __all__ = [
     "demo",
     "evaluate",
     "oversample",
+    "predict",
     "read_dataset",
     "split_sizes",
+    "train",
     "train_dcgan",
 ]
 
@@ -37,8 +41,10 @@ _HOMES = {
     "demo": "workflows.tour",
     "evaluate": "workflows.evaluation",
     "oversample": "workflows.copies",
+    "predict": "workflows.prediction",
     "read_dataset": "data.voc",
     "split_sizes": "workflows.sizes",
+    "train": "workflows.trainings",
     "train_dcgan": "workflows.generators",
 }
 

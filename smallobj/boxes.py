@@ -42,6 +42,12 @@ def clip(boxes: Floats, width: float, height: float) -> Floats:
     return np.clip(boxes, 0, (width, height, width, height))
 
 
+def centred_in(boxes: Floats, window: Floats | Rect) -> Bools:
+    """Which of `(n, 4)` boxes have their middle in a window."""
+    middles = (boxes[:, :2] + boxes[:, 2:]) / 2
+    return np.asarray(((middles >= window[:2]) & (middles <= window[2:])).all(axis=1))
+
+
 def covered_pixels(boxes: Floats) -> Ints:
     """The smallest whole-pixel boxes that contain `(..., 4)` boxes."""
     corners = (np.floor(boxes[..., :2]), np.ceil(boxes[..., 2:]))

@@ -18,7 +18,16 @@ RECORD = "smallobj.json"
 """Every folder that smallobj writes has this file, which says what the folder is."""
 CONTACT_SHEET = "pastes.png"
 SAMPLES = "samples.png"
-FORMATS = {"workspace": 1, "sizes": 1, "copy": 1, "generator": 1, "run": 1, "report": 1, "demo": 1}
+FORMATS = {
+    "workspace": 1,
+    "sizes": 1,
+    "copy": 1,
+    "generator": 1,
+    "run": 1,
+    "predictions": 1,
+    "report": 1,
+    "demo": 1,
+}
 """The version of each stored format."""
 
 Record = dict[str, Any]

@@ -155,3 +155,15 @@ def save_yolo(folder, found, numbers, size=(160, 120)):
         low, high = np.reshape(box, (2, 2)) / size
         lines.append((id_, (numbers[name], *(low + high) / 2, *(high - low), score)))
     return _save_lines(folder, lines)
+
+
+def target(boxes, ignore=False, label=0):
+    """What a detector is to learn from one picture."""
+    import torch
+
+    count = len(boxes)
+    return {
+        "boxes": torch.tensor(boxes, dtype=torch.float32).view(-1, 4),
+        "labels": torch.full((count,), label),
+        "ignore": torch.full((count,), ignore),
+    }

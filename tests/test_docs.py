@@ -1,16 +1,18 @@
 import re
+from functools import partial
 from pathlib import Path
 
+import smallobj
 from builders import random_voc
 
 ROOT = Path(__file__).resolve().parents[1]
 
 
 def test_the_library_example_runs(tmp_path, monkeypatch, capsys):
-    from smallobj import compare
-
-    monkeypatch.setitem(compare.__kwdefaults__, "recipe", "scratch")
-    monkeypatch.setitem(compare.__kwdefaults__, "steps", 2)
+    for name in ("compare", "train"):
+        monkeypatch.setattr(
+            smallobj, name, partial(getattr(smallobj, name), recipe="scratch", steps=2)
+        )
     random_voc(tmp_path / "VOCdevkit/VOC2007")
     [example] = re.findall(
         r"```python\n(.*?)```", (ROOT / "docs/library.md").read_text("utf-8"), re.S

@@ -1,11 +1,17 @@
+import shutil
+
 import pytest
 import torch
 
-from builders import random_voc
-from smallobj import Options, evaluate, train_dcgan
-from smallobj.training.compute import choose_compute
+from builders import random_voc, target
+from smallobj import Options, Progress, SmallObjError, evaluate, predict, train, train_dcgan
+from smallobj.detectors.build import load_detector
+from smallobj.detectors.recipes import DETECTORS
+from smallobj.training import checkpoint
+from smallobj.training.compute import Compute, choose_compute
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+CARD = Options(device="cuda")
 
 
 def test_the_default_device_is_the_card_at_half_precision():
@@ -13,11 +19,75 @@ def test_the_default_device_is_the_card_at_half_precision():
     assert compute.device.type == "cuda" and compute.dtype.itemsize == 2
 
 
-def test_the_detector_learns_on_the_card(tmp_path):
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+@pytest.mark.parametrize("detector", DETECTORS)
+def test_a_detector_learns_on_the_card_and_detects_on_the_processor(
+    tmp_path, monkeypatch, detector, dtype
+):
     source = random_voc(tmp_path / "d", count=60)
-    assert evaluate(source, Options(device="cuda"), recipe="scratch", steps=200).map["all"] > 0.8
+    with monkeypatch.context() as patch:
+        card = Compute(torch.device("cuda"), dtype)
+        patch.setattr("smallobj.training.compute.choose_compute", lambda *_: card)
+        result = evaluate(source, CARD, detector=detector, recipe="scratch", steps=300)
+    shutil.rmtree(result.run / "predictions")
+    on_processor = evaluate(source, Options(device="cpu"), run=result.run)
+    assert min(result.map["all"], on_processor.map["all"]) > 0.8
+
+
+@pytest.mark.parametrize("detector", ["cpssd", "faster-rcnn"])
+def test_the_papers_networks_train_and_detect_in_tiles(voc, detector):
+    run = train(
+        voc, CARD, detector=detector, recipe="paper", steps=3, batch=2, learning_rate=1e-4
+    ).run
+    assert predict(voc / "JPEGImages", CARD, run=run, tile=96).images == 20
+
+
+@pytest.mark.parametrize("recipe", ["scratch", "paper"])
+def test_a_single_shot_loss_never_waits_for_the_card(voc, recipe):
+    result, compute = train(voc, CARD, recipe=recipe, steps=1, batch=2), choose_compute()
+    model = load_detector(result.recipe, 3, result.run / "weights.safetensors", compute)
+    images, targets = (
+        torch.rand(2, 3, 300, 300, device="cuda"),
+        [target([[5, 5, 90, 70]]), target([])],
+    )
+    try:
+        for mode in ("default", "error"):
+            torch.cuda.set_sync_debug_mode(mode)
+            with compute.autocast():
+                losses = model(images, targets)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert losses["box"] > 0
+
+
+def test_training_goes_on_from_a_checkpoint(voc, monkeypatch):
+    class StopsOnce(Progress):
+        heard = ""
+
+        def say(self, message):
+            self.heard += message
+            if message.startswith("Step 20 ") and "Going on" not in self.heard:
+                raise KeyboardInterrupt
+
+    monkeypatch.setattr(checkpoint, "SECONDS", 0)
+    options = Options(device="cuda", progress=StopsOnce())
+    with pytest.raises(KeyboardInterrupt):
+        train(voc, options, recipe="scratch", steps=40)
+    run = train(voc, options, recipe="scratch", steps=40).run
+    assert "Going on from step 10," in options.progress.heard
+    assert len((run / "losses.csv").read_text().splitlines()) == 41
+
+
+def test_a_full_card_is_an_error_with_advice(voc):
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(3e8 / torch.cuda.mem_get_info()[1])
+    try:
+        with pytest.raises(SmallObjError, match=r"ran out of memory.*--batch"):
+            train(voc, CARD, recipe="scratch", steps=1, batch=32, input_size=1024)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
 
 
 def test_the_generator_trains_on_the_card(voc):
-    result = train_dcgan(voc, Options(device="cuda"), class_name="bird", steps=50)
+    result = train_dcgan(voc, CARD, class_name="bird", steps=50)
     assert len((result.generator / "losses.csv").read_text().splitlines()) == 51

@@ -31,6 +31,10 @@ class Header(NamedTuple):
     height: int
     orientation: int
 
+    def size(self, orientation: int) -> tuple[int, int]:
+        """Width and height once an orientation has been applied."""
+        return (self.height, self.width) if orientation >= 5 else (self.width, self.height)
+
 
 def read_header(path: Path) -> Header:
     """Read the size and orientation without decoding the pixels."""

@@ -35,8 +35,7 @@ class _Read:
     def size(self, orientation: int) -> tuple[int, int]:
         if self.header is None:
             return self.annotation.size or (0, 0)
-        width, height, _ = self.header
-        return (height, width) if orientation >= 5 else (width, height)
+        return self.header.size(orientation)
 
 
 def _labelled_upright(reads: list[_Read]) -> bool | None:

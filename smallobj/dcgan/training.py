@@ -11,8 +11,8 @@ from smallobj.data.images import Pixels
 from smallobj.dcgan import networks
 from smallobj.errors import SmallObjError
 from smallobj.seeds import stream
-from smallobj.training.batches import as_input
 from smallobj.training.compute import Compute
+from smallobj.training.contract import as_input
 
 BATCH = 64
 LEARNING_RATE = 2e-4
@@ -62,7 +62,7 @@ class Trainer:
     def step(self) -> tuple[float, float]:
         """Update each network once. Return the discriminator's loss and the generator's."""
         device = self._compute.device
-        real = as_input(self._crops[next(self._batches)], device) * 2 - 1
+        real = as_input(torch.from_numpy(self._crops[next(self._batches)]), device) * 2 - 1
         with self._compute.autocast():
             fake = self.generator(torch.randn(BATCH, networks.LATENT, 1, 1, device=device))
         judged = self._loss(real, REAL_LABELS) + self._loss(fake.detach(), FAKE_LABELS)

@@ -144,6 +144,22 @@ def precision_recall(title: str, series: Mapping[str, Floats]) -> Chart:
     return chart
 
 
+def against_steps(title: str, series: Mapping[str, Sequence[float]]) -> Chart:
+    """A line per series of one value for each step, as means over up to 200 runs of steps."""
+    chart, count = Chart(title, 940, 320), len(next(iter(series.values())))
+    starts = np.arange(0, count, math.ceil(count / 200))
+    lengths = np.diff(starts, append=count)
+    means = {name: np.add.reduceat(values, starts) / lengths for name, values in series.items()}
+    # The first steps' losses can be so high that they would flatten the rest.
+    highest = max(min(line.max(), 4 * np.median(line)) for line in means.values())
+    across, up = _ticks(0, count, least=1), _ticks(0, highest, least=1e-3)
+    chart.x_axis({tick / count: f"{tick:,.0f}" for tick in across if tick <= count * 0.98}, "step")
+    chart.y_axis({tick / up[-1]: f"{tick:.3g}" for tick in up})
+    for name, colour in colours(list(series)).items():
+        chart.line((starts + (lengths + 1) / 2) / count, (means[name] / up[-1]).clip(max=1), colour)
+    return chart
+
+
 def _rows(title: str, names: Sequence[str]) -> tuple[Chart, list[float]]:
     """A chart with one named row each, and the heights of their middles."""
     labels = [name if len(name) <= 24 else f"{name[:11]}…{name[-12:]}" for name in names]

@@ -26,11 +26,11 @@ _PAPER = (24, 24, 27)
 _COLOURS = {"real": (80, 230, 120), "shrunk": (255, 205, 60), "generated": (255, 110, 220)}
 
 
-def _picture(pixels: Pixels) -> Image.Image:
+def as_image(pixels: Pixels) -> Image.Image:
     return Image.fromarray(np.ascontiguousarray(convert(pixels)[..., ::-1]))
 
 
-def _grid(tiles: Sequence[Image.Image], columns: int) -> Image.Image:
+def grid(tiles: Sequence[Image.Image], columns: int) -> Image.Image:
     columns = min(columns, len(tiles))
     width, height = (side + _MARGIN for side in tiles[0].size)
     rows = -(-len(tiles) // columns)
@@ -58,7 +58,7 @@ def view_of(pixels: Pixels, box: Floats) -> View:
         for low, high, length in zip(box[:2], box[2:], pixels.shape[1::-1], strict=True)
     )
     factor = -(-side // _TILE)
-    image = _picture(pixels[top : top + side, left : left + side]).reduce(factor)
+    image = as_image(pixels[top : top + side, left : left + side]).reduce(factor)
     inside = (box - (left, top, left, top)) / factor
     return View(image, -(-side // factor), tuple(inside.round(2).tolist()))
 
@@ -92,9 +92,9 @@ def _paste_tile(paste: Paste, view: View) -> Image.Image:
 
 def paste_sheet(folder: Path, pastes: Sequence[Paste], rows: int = 6) -> Image.Image:
     """Magnified pastes, eight to a row."""
-    return _grid([_paste_tile(*pair) for pair in paste_views(folder, pastes, 8 * rows)], 8)
+    return grid([_paste_tile(*pair) for pair in paste_views(folder, pastes, 8 * rows)], 8)
 
 
 def sample_sheet(patches: Pixels) -> Image.Image:
     """Patches at twice their size, eight to a row."""
-    return _grid([_picture(patch.repeat(2, axis=0).repeat(2, axis=1)) for patch in patches], 8)
+    return grid([as_image(patch.repeat(2, axis=0).repeat(2, axis=1)) for patch in patches], 8)

@@ -1,98 +1,123 @@
-"""Training batches: flipped square crops. A batch depends on the seed and its step alone."""
+"""Training batches. A batch depends on the seed and its step alone."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, lru_cache
 from itertools import groupby
+from typing import NamedTuple
 
+import cv2
 import numpy as np
-import torch
-from torch import Tensor
 
-from smallobj import boxes
-from smallobj.data.images import Pixels, convert, read_pixels
+from smallobj.boxes import Bools, Floats, Ints
+from smallobj.data.images import Pixels, convert, read_pixels, resize
 from smallobj.seeds import stream
-from smallobj.structures import Objects, Sample
-from smallobj.training.pyramid import Pyramid, at_octave
+from smallobj.structures import Sample
+from smallobj.training import augmentations
+from smallobj.training.scenes import PADDING, plain_scene
+from smallobj.training.views import Pyramid, Size, View, halved
 
-Target = dict[str, Tensor]
-"""`boxes` (n, 4), `labels` (n,) and `ignore` (n,): what is neither to find nor background."""
-
-PADDING = 114
-AIMED_SHARE = 0.85
-"""The share of crops that are placed over an object. The others fall anywhere."""
 MIN_VISIBLE = 0.6
-"""An object that a crop leaves less of is ignored."""
+"""An object that a picture shows less of is ignored."""
 _PIXELS_PER_CROP = 1_000_000
+_EXAMPLES = 8
 
 
-def as_input(pictures: Sequence[Pixels] | Pixels, device: torch.device) -> Tensor:
-    """8-bit BGR pictures of one size as a channels-last `(n, 3, h, w)` RGB tensor from 0 to 1."""
-    stacked = torch.from_numpy(np.array(pictures)).to(device, non_blocking=True)
-    return stacked.flip(3).permute(0, 3, 1, 2).float().div_(255)
+class Lesson(NamedTuple):
+    """A picture's objects. Those to `ignore` are neither to find nor background."""
+
+    boxes: Floats
+    labels: Ints
+    ignore: Bools
+
+
+def stacked(pictures: Sequence[Pixels], size: Size | None = None) -> Pixels:
+    """Pictures in one array, padded on the right and below to `size`, or else to the largest."""
+    width, height = size or (max(picture.shape[n] for picture in pictures) for n in (1, 0))
+    batch = np.full((len(pictures), height, width, 3), PADDING, np.uint8)
+    for canvas, picture in zip(batch, pictures, strict=True):
+        canvas[: picture.shape[0], : picture.shape[1]] = picture
+    return batch
+
+
+@dataclass
+class Photos:
+    """Decoded photos. They are kept until they have used up `room` bytes."""
+
+    room: int = 0
+    _kept: dict[Sample, Pixels] = field(default_factory=dict)
+
+    def _read(self, sample: Sample) -> Pixels:
+        if (pixels := self._kept.get(sample)) is None:
+            pixels = convert(read_pixels(sample))
+            if pixels.nbytes <= self.room:
+                self._kept[sample], self.room = pixels, self.room - pixels.nbytes
+        return pixels
+
+    def reader(self) -> Callable[[Sample, int], Pixels]:
+        """Gives a photo at an octave. For as long as it lives, it does no work twice."""
+        read = cache(self._read)
+        return cache(lambda s, octave: resize(read(s), *halved((s.width, s.height), octave)))
 
 
 @lru_cache(maxsize=4)
-def _epoch_order(seed: int, epoch: int, count: int) -> boxes.Ints:
+def _epoch_order(seed: int, epoch: int, count: int) -> Ints:
     return stream(seed, "epoch", epoch).permutation(count)
 
 
 @dataclass(frozen=True)
 class Batches:
-    """The crops of each step. `samples` hold only the objects to learn."""
+    """The pictures of each step. `samples` hold only the objects to learn."""
 
     samples: Sequence[Sample]
-    pyramid: Pyramid
-    crop: int
+    view: View
     batch: int
+    augment: str
     flip: bool
     seed: int
+    share: slice = field(default_factory=lambda: slice(None))
+    """The part of each batch that this process learns from."""
+    photos: Photos = field(default_factory=Photos)
 
     @cached_property
     def _crops_per_visit(self) -> int:
         """Decoding a large photo costs more than learning from a crop, so it gives several."""
         pixels = np.median([sample.width * sample.height for sample in self.samples])
-        return int(np.clip(pixels // _PIXELS_PER_CROP, 1, max(self.batch // 4, 1)))
+        most = max(self.batch // 4, 1) if isinstance(self.view, Pyramid) else 1
+        return int(np.clip(pixels // _PIXELS_PER_CROP, 1, most))
 
-    def __call__(self, step: int) -> tuple[list[Pixels], list[Target]]:
-        crops = []
-        numbers = range(step * self.batch, (step + 1) * self.batch)
+    def __call__(self, step: int) -> tuple[Pixels, list[Lesson]]:
+        """`(n, height, width, 3)` 8-bit BGR pictures, and what each shows."""
+        made = []
+        numbers = range(step * self.batch, (step + 1) * self.batch)[self.share]
         for visit, run in groupby(numbers, lambda number: number // self._crops_per_visit):
             epoch, place = divmod(visit, len(self.samples))
-            sample = self.samples[_epoch_order(self.seed, epoch, len(self.samples))[place]]
-            pixels = convert(read_pixels(sample))
-            crops += [self._crop(pixels, sample.objects, number) for number in run]
-        return [picture for picture, _ in crops], [target for _, target in crops]
+            chosen = [_epoch_order(self.seed, epoch, len(self.samples))[place]]
+            if self.augment == "yolo":
+                chosen += [*stream(self.seed, "mosaic", visit).integers(len(self.samples), size=3)]
+            samples, reader = [self.samples[index] for index in chosen], self.photos.reader()
+            made += [self._picture(samples, reader, number) for number in run]
+        return stacked([picture for picture, _ in made]), [lesson for _, lesson in made]
 
-    def _start(self, rng: np.random.Generator, length: int, span: boxes.Floats | None) -> int:
-        """Where the crop begins on one axis. It is negative where the image is the shorter."""
-        low, high = sorted((0, length - self.crop))
-        if span is not None:
-            low, high = max(low, int(np.ceil(span[1])) - self.crop), min(high, int(span[0]))
-        return int(rng.integers(min(low, high), high + 1))
+    def examples(self) -> list[tuple[Pixels, Lesson]]:
+        """The first few pictures of the training."""
+        return list(zip(*replace(self, share=slice(_EXAMPLES))(0), strict=True))
 
-    def _crop(self, photo: Pixels, objects: Objects, number: int) -> tuple[Pixels, Target]:
+    def _picture(
+        self, samples: Sequence[Sample], photo: Callable[[Sample, int], Pixels], number: int
+    ) -> tuple[Pixels, Lesson]:
         rng = stream(self.seed, "crop", number)
-        focus = objects.boxes[rng.integers(len(objects))] if len(objects) else None
-        octave = 0 if focus is None else int(self.pyramid.octave_of(focus))
-        pixels, factors = at_octave(photo, octave)
-        aim = focus * factors if focus is not None and rng.random() < AIMED_SHARE else None
-        height, width = pixels.shape[:2]
-        x = self._start(rng, width, None if aim is None else aim[0::2])
-        y = self._start(rng, height, None if aim is None else aim[1::2])
-
-        picture = np.full((self.crop, self.crop, 3), PADDING, np.uint8)
-        seen = pixels[max(y, 0) : y + self.crop, max(x, 0) : x + self.crop]
-        left, top = max(-x, 0), max(-y, 0)
-        picture[top : top + seen.shape[0], left : left + seen.shape[1]] = seen
-        whole = objects.boxes * factors - (x, y, x, y)
+        scene, *others = (plain_scene(self.view, sample, rng) for sample in samples)
+        if self.augment == "yolo":
+            scene = augmentations.mosaic([scene, *others], rng)
+        elif self.augment == "ssd":
+            scene = augmentations.ssd_crop(scene, rng)
+        picture, seen = scene.render(photo), scene.objects()
+        ignore = seen.visible < MIN_VISIBLE
+        if self.augment == "ssd":
+            picture, seen = augmentations.ssd_colours(picture, rng), seen[seen.centred]
+            ignore = np.zeros(len(seen), bool)
         if self.flip and rng.random() < 0.5:
-            picture = picture[:, ::-1]
-            whole[:, 0::2] = self.crop - whole[:, 2::-2]
-        cut = boxes.clip(whole, self.crop, self.crop)
-        visible = boxes.area(cut) / boxes.area(whole)
-        return picture, {
-            "boxes": torch.from_numpy(cut[visible > 0]).float(),
-            "labels": torch.from_numpy(objects.labels[visible > 0]),
-            "ignore": torch.from_numpy(visible[visible > 0] < MIN_VISIBLE),
-        }
+            picture = cv2.flip(picture, 1)
+            seen.boxes[:, 0::2] = scene.size[0] - seen.boxes[:, 2::-2]
+        return picture, Lesson(seen.boxes, seen.labels, ignore)

@@ -1,7 +1,9 @@
-"""Run a trained detector over images, with one score cut-off for every detector."""
+"""Run a trained detector over photos: whole or in tiles, and at each octave."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 import torch
@@ -9,82 +11,135 @@ from torch import nn
 from torchvision.ops import batched_nms
 
 from smallobj import boxes
-from smallobj.data.images import Pixels, convert, read_pixels
+from smallobj.data.images import Pixels, convert, read_pixels, resize
 from smallobj.parallel import ordered_map
 from smallobj.progress import Progress
 from smallobj.structures import Detections, Sample
-from smallobj.training.batches import PADDING, as_input
+from smallobj.training.batches import stacked
 from smallobj.training.compute import Compute
-from smallobj.training.pyramid import Pyramid, at_octave
+from smallobj.training.contract import NMS_IOU, as_input
+from smallobj.training.scenes import carry, whole
+from smallobj.training.tiles import Tile, Tiling, across_seams
+from smallobj.training.views import Pyramid, Size, Square, View, halved
 
-MIN_SCORE = 0.02
-NMS_IOU = 0.5
+LARGEST = Tiling(2048, 320)
+"""At native resolution, a larger photo is tiled unasked, which bounds the memory."""
 _GRID = 32
-"""Images are padded to a multiple of this, so that few shapes occur and most share a batch."""
+"""Pictures are padded to a multiple of this, so that few shapes occur and most share a batch."""
 _BATCH_PIXELS = 1_600_000
 
 
-def _padded(length: int) -> int:
-    return -(-length // _GRID) * _GRID
+@dataclass(frozen=True)
+class _Pass:
+    """One look at all of a photo: the size that it has then, its tiles, and their pictures."""
+
+    octave: int
+    size: Size
+    tiles: Sequence[Tile]
+    pictures: Sequence[Pixels]
 
 
-def _batches(samples: Sequence[Sample]) -> list[list[int]]:
-    """The samples' indices, in batches of one padded size."""
-    groups = defaultdict(list)
-    for index, sample in enumerate(samples):
-        groups[_padded(sample.width), _padded(sample.height)].append(index)
-    return [
-        indices[start : start + size]
-        for (width, height), indices in sorted(groups.items())
-        for size in [max(_BATCH_PIXELS // (width * height), 1)]
-        for start in range(0, len(indices), size)
-    ]
+@dataclass(frozen=True)
+class Finder:
+    """A trained detector, and how it is shown a photo."""
 
+    model: nn.Module
+    view: View
+    compute: Compute
+    tiling: Tiling | None = None
 
-def _in_octave(
-    model: nn.Module, photos: Mapping[int, Pixels], pyramid: Pyramid, octave: int, compute: Compute
-) -> Iterator[Detections]:
-    views = {image: at_octave(pixels, octave) for image, pixels in photos.items()}
-    shape = np.max([picture.shape for picture, _ in views.values()], axis=0)
-    batch = np.full((len(views), _padded(shape[0]), _padded(shape[1]), 3), PADDING, np.uint8)
-    for canvas, (picture, _) in zip(batch, views.values(), strict=True):
-        canvas[: picture.shape[0], : picture.shape[1]] = picture
-    with compute.autocast():
-        outputs = model(as_input(batch, compute.device))
-    for (image, (picture, factors)), output in zip(views.items(), outputs, strict=True):
-        found, scores = (output[key].cpu().double().numpy() for key in ("boxes", "scores"))
-        found = boxes.clip(found, picture.shape[1], picture.shape[0])
-        labels, images = output["labels"].cpu().numpy(), np.full(len(found), image)
-        trusted = pyramid.answers_for(found, octave) & (boxes.area(found) > 0)
-        yield Detections(found / factors, labels, scores, images)[trusted]
+    def _tilings(self, size: Size) -> Iterator[tuple[int, Tiling]]:
+        if isinstance(self.view, Pyramid):
+            yield from ((octave, self.tiling or LARGEST) for octave in range(self.view.octaves))
+            return
+        yield 0, Tiling(max(size), 0)
+        if self.tiling and max(size) > self.tiling.side:
+            yield 0, self.tiling
 
+    def _passes(self, sample: Sample) -> list[_Pass]:
+        photo, passes = convert(read_pixels(sample)), []
+        for octave, tiling in self._tilings((sample.width, sample.height)):
+            size = halved((sample.width, sample.height), octave)
+            pixels, tiles = resize(photo, *size), tiling.tiles(size, isinstance(self.view, Pyramid))
+            shown = self.view.input_size(boxes.extent(tiles[0].window))
+            pictures = [resize(pixels[boxes.region(tile.window)], *shown) for tile in tiles]
+            passes.append(_Pass(octave, size, tiles, pictures))
+        return passes
 
-def _merged(parts: Iterable[Detections]) -> Detections:
-    found = Detections.join(parts)
-    columns = map(torch.from_numpy, (found.boxes, found.scores, found.labels))
-    return found[batched_nms(*columns, NMS_IOU).numpy()]
+    def _padded(self, size: Size) -> Size:
+        grid = 1 if isinstance(self.view, Square) else _GRID
+        return -(-size[0] // grid) * grid, -(-size[1] // grid) * grid
 
+    def _batches(self, sizes: Sequence[Size], pixels: int) -> Iterator[tuple[Size, list[int]]]:
+        """The indices of pictures, in batches of one padded size."""
+        groups = defaultdict(list)
+        for index, size in enumerate(sizes):
+            groups[self._padded(size)].append(index)
+        for size, indices in sorted(groups.items()):
+            count = max(pixels // (size[0] * size[1]), 1)
+            yield from ((size, indices[n : n + count]) for n in range(0, len(indices), count))
 
-@torch.inference_mode()
-def detect(
-    model: nn.Module,
-    samples: Sequence[Sample],
-    pyramid: Pyramid,
-    compute: Compute,
-    workers: int | None,
-    progress: Progress,
-) -> Detections:
-    """Detections in the pixels of the original images."""
+    @property
+    def _batch_pixels(self) -> int:
+        return _BATCH_PIXELS * (4 if self.compute.device.type == "cuda" else 1)
 
-    def load(indices: list[int]) -> dict[int, Pixels]:
-        return {index: convert(read_pixels(samples[index])) for index in indices}
-
-    def per_image() -> Iterator[Detections]:
-        for photos in ordered_map(load, _batches(samples), compute.loaders(workers)):
-            octaves = (
-                _in_octave(model, photos, pyramid, n, compute) for n in range(pyramid.octaves)
+    def _look(self, pictures: Sequence[Pixels]) -> list[Detections]:
+        """What each picture shows, in its own pixels."""
+        found, sizes = {}, [(picture.shape[1], picture.shape[0]) for picture in pictures]
+        for size, indices in self._batches(sizes, self._batch_pixels):
+            batch = torch.from_numpy(stacked([pictures[index] for index in indices], size))
+            with self.compute.autocast():
+                outputs = self.model(as_input(batch, self.compute.device))
+            counts = np.cumsum([len(output["scores"]) for output in outputs[:-1]], dtype=np.int64)
+            columns = (
+                np.split(torch.cat([output[key] for output in outputs]).cpu().numpy(), counts)
+                for key in ("boxes", "labels", "scores")
             )
-            yield from map(_merged, zip(*octaves, strict=True))
+            for index, corners, labels, scores in zip(indices, *columns, strict=True):
+                inside = boxes.clip(corners.astype(np.float64), *sizes[index])
+                own = Detections(inside, labels, scores.astype(np.float64), np.zeros_like(labels))
+                found[index] = own[boxes.area(inside) > 0]
+        return [found[index] for index in range(len(pictures))]
 
-    model.eval()
-    return Detections.join(progress.track(per_image(), "Detecting", len(samples)))
+    def _of_pass(self, look: _Pass, parts: Sequence[Detections], sample: Sample) -> Detections:
+        shown = whole((look.pictures[0].shape[1], look.pictures[0].shape[0]))
+        placed = [
+            replace(part, boxes=carry(part.boxes, shown, tile.window))
+            for tile, part in zip(look.tiles, parts, strict=True)
+        ]
+        found = across_seams(look.tiles, placed)
+        if isinstance(self.view, Pyramid):
+            found = found[self.view.answers_for(found.boxes, look.octave)]
+        size = sample.width, sample.height
+        return replace(
+            found, boxes=boxes.clip(carry(found.boxes, whole(look.size), whole(size)), *size)
+        )
+
+    def _per_photo(self, samples: Sequence[Sample], workers: int) -> Iterator[Detections]:
+        def load(indices: list[int]) -> dict[int, list[_Pass]]:
+            return {index: self._passes(samples[index]) for index in indices}
+
+        sizes = [(sample.width, sample.height) for sample in samples]
+        sizes = sizes if self.tiling else [self.view.input_size(size) for size in sizes]
+        groups = (indices for _, indices in self._batches(sizes, self._batch_pixels))
+        for photos in ordered_map(load, groups, workers):
+            looks = (look for passes in photos.values() for look in passes)
+            seen = iter(self._look([picture for look in looks for picture in look.pictures]))
+            for index, passes in photos.items():
+                found = Detections.join(
+                    self._of_pass(look, [*islice(seen, len(look.tiles))], samples[index])
+                    for look in passes
+                )
+                columns = map(torch.from_numpy, (found.boxes, found.scores, found.labels))
+                found = found[batched_nms(*columns, NMS_IOU).numpy()]
+                yield replace(found, images=found.images + index)
+
+    @torch.inference_mode()
+    def detect(
+        self, samples: Sequence[Sample], workers: int | None, progress: Progress
+    ) -> Detections:
+        """Detections in the pixels of the original photos."""
+        self.model.eval()
+        with self.compute.minding_memory(lambda: "Try `predict` with a smaller --tile."):
+            found = self._per_photo(samples, self.compute.loaders(workers))
+            return Detections.join(progress.track(found, "Detecting", len(samples)))

@@ -1,82 +1,142 @@
-"""The one loop that trains every detector.
-
-A detector keeps torchvision's contract. In training mode, images and targets give named losses.
-In evaluation mode, images give `boxes`, `labels` and `scores` for each. Labels start at 0.
-"""
+"""The one loop that trains every detector."""
 
 import math
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from smallobj.errors import SmallObjError
-from smallobj.parallel import ordered_map
-from smallobj.progress import Progress
-from smallobj.training.batches import Batches, as_input
-from smallobj.training.checkpoint import Checkpoint
+from smallobj.progress import SILENT, Progress
+from smallobj.seeds import stable_hash
+from smallobj.training.batches import Batches
+from smallobj.training.checkpoint import Checkpoint, History, steps_in
 from smallobj.training.compute import Compute
+from smallobj.training.contract import Losses, as_input, as_targets
+from smallobj.training.interrupts import deferred_interrupts
+from smallobj.training.loader import Batch, load_batches
+from smallobj.training.schedule import Schedule
+
+_STEPS_AHEAD = 10
+"""Reading a loss makes the program wait for a GPU, so it reads this many at a time."""
 
 
-@dataclass(frozen=True)
-class Schedule:
-    """AdamW with a linear warm-up and a cosine decay."""
-
-    steps: int
-    learning_rate: float
-    backbone_rate: float
-    weight_decay: float = 0.05
-
-    def factor(self, step: int) -> float:
-        """The share of the full learning rate at a step."""
-        warm = min((step + 1) / max(self.steps / 20, 1), 1)
-        return warm * (1 + math.cos(math.pi * step / self.steps)) / 2
-
-
-def _optimiser(model: nn.Module, schedule: Schedule) -> torch.optim.AdamW:
+def _optimiser(model: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:
             rate = schedule.backbone_rate if "backbone" in name else schedule.learning_rate
             decay = schedule.weight_decay if parameter.ndim > 1 else 0.0
             groups.setdefault((rate, decay), []).append(parameter)
-    return torch.optim.AdamW(
-        [{"params": ps, "lr": rate, "weight_decay": decay} for (rate, decay), ps in groups.items()],
-        fused=True,
+    settings = [{"params": ps, "lr": lr, "weight_decay": wd} for (lr, wd), ps in groups.items()]
+    if schedule.drops:
+        return torch.optim.SGD(settings, momentum=schedule.momentum, fused=True)
+    return torch.optim.AdamW(settings, fused=True)
+
+
+class Learner:
+    """A detector with its optimiser."""
+
+    def __init__(self, model: nn.Module, schedule: Schedule, compute: Compute) -> None:
+        compute.place(model.train())
+        self.model, self.schedule, self.compute = model, schedule, compute
+        self.optimiser, self.scaler = _optimiser(model, schedule), compute.scaler()
+        self._rates = [group["lr"] for group in self.optimiser.param_groups]
+        self._shared = DistributedDataParallel(model) if compute.team.size > 1 else model
+
+    def learn(self, batch: Batch, step: int) -> Losses:
+        """Take one step. On a GPU this returns before the work is done."""
+        for group, rate in zip(self.optimiser.param_groups, self._rates, strict=True):
+            group["lr"] = rate * self.schedule.factor(step)
+        images, targets = as_input(batch[0], self.compute.device), as_targets(batch[1])
+        with self.compute.autocast():
+            losses: Losses = self._shared(images, targets)
+        self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
+        if self.schedule.max_gradient:
+            self.scaler.unscale_(self.optimiser)
+            nn.utils.clip_grad_norm_(self.model.parameters(), self.schedule.max_gradient)
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+        self.optimiser.zero_grad()
+        return {name: loss.detach() for name, loss in losses.items()}
+
+    def is_finite(self) -> bool:
+        return all(value.isfinite().all() for value in self.model.state_dict().values())
+
+
+@dataclass(frozen=True)
+class Workplace:
+    """Where a training runs and keeps its checkpoint. None of this changes what it learns."""
+
+    compute: Compute
+    checkpoint: Path
+    workers: int | None = None
+    progress: Progress = SILENT
+    tells_loss: bool = False
+
+
+def _diverged(what: str, step: int, checkpoint: Checkpoint) -> SmallObjError:
+    return SmallObjError(
+        f"Training diverged: {what} is not finite at step {step:,}. {checkpoint.words} "
+        "Try a lower --learning-rate."
     )
 
 
-def fit(
-    model: nn.Module,
-    batches: Batches,
-    schedule: Schedule,
-    compute: Compute,
-    workers: int | None,
-    progress: Progress,
-    unfinished: Path,
-) -> list[float]:
-    """Train the detector, and return the loss of each step. `unfinished` keeps its checkpoint."""
-    compute.place(model.train())
-    optimiser, scaler = _optimiser(model, schedule), compute.scaler()
-    rates = [group["lr"] for group in optimiser.param_groups]
-    checkpoint = Checkpoint(unfinished, model, optimiser, scaler)
+def _record(history: History, unread: list[Losses], stop: bool, place: Workplace) -> bool:
+    """Move the team's mean losses into the history, and say whether any process wants to stop."""
+    rows: Tensor = torch.stack([torch.stack(list(losses.values())) for losses in unread])
+    *steps, stops = place.compute.team.mean(
+        torch.cat([rows, torch.full_like(rows[:1], stop)])
+    ).tolist()
+    for name, column in zip(unread[0], zip(*steps, strict=True), strict=True):
+        history.setdefault(name, []).extend(column)
+    unread.clear()
+    return any(stops)
+
+
+def fit(model: nn.Module, batches: Batches, schedule: Schedule, place: Workplace) -> History:
+    """Train the detector, or go on from its checkpoint. Call it inside `Compute.session`."""
+    compute, progress, team = place.compute, place.progress, place.compute.team
+    learner = Learner(model, schedule, compute)
+    checkpoint = Checkpoint(place.checkpoint, model, learner.optimiser, learner.scaler, team)
     if history := checkpoint.restore():
-        progress.say(f"Going on from step {len(history):,}, where this run was interrupted.")
-    steps = range(len(history), schedule.steps)
-    loaded = ordered_map(batches, steps, compute.loaders(workers))
-    for pictures, targets in progress.track(loaded, "Training the detector", len(steps)):
-        for group, rate in zip(optimiser.param_groups, rates, strict=True):
-            group["lr"] = rate * schedule.factor(len(history))
-        with compute.autocast():
-            losses = model(as_input(pictures, compute.device), targets)
-        loss = torch.stack(list(losses.values())).sum()
-        scaler.scale(loss).backward()
-        scaler.step(optimiser)
-        scaler.update()
-        optimiser.zero_grad()
-        history.append(loss.item())
-        if not math.isfinite(history[-1]):
-            raise SmallObjError(f"The loss is not finite at step {len(history)}. Try a new --seed.")
-        checkpoint.save_if_due(history)
+        progress.say(f"Going on from step {checkpoint.step:,}, where this run was interrupted.")
+    steps, unread = range(checkpoint.step, schedule.steps), list[Losses]()
+    own = replace(batches, share=team.part_of(batches.batch))
+    ahead, tenth = (
+        1 if compute.device.type == "cpu" else _STEPS_AHEAD,
+        math.ceil(schedule.steps / 10),
+    )
+    with (
+        deferred_interrupts() as interrupted,
+        compute.minding_memory(lambda: f"{checkpoint.words} Try a lower --batch or --input-size."),
+        closing(load_batches(own, steps, compute, place.workers)) as loaded,
+    ):
+        tracked = progress.track(loaded, "Training the detector", len(steps))
+        for step, batch in enumerate(tracked, steps.start):
+            compute.seed(stable_hash(batches.seed, "step", step, team.rank))
+            unread.append(learner.learn(batch, step))
+            done, last, read = step + 1, step + 1 == schedule.steps, steps_in(history)
+            if done % ahead and not last:
+                continue
+            stop = _record(history, unread, interrupted.is_set(), place)
+            for number in range(read, done):
+                for name in (
+                    n for n, values in history.items() if not math.isfinite(values[number])
+                ):
+                    raise _diverged(f"the {name} loss", number + 1, checkpoint)
+            if place.tells_loss and done // tenth > read // tenth:
+                loss = sum(fmean(values[-tenth:]) for values in history.values())
+                progress.say(f"Step {done:,} of {schedule.steps:,}: loss {loss:.3f}")
+            if (saves := stop or checkpoint.due) or last:
+                if not learner.is_finite():
+                    raise _diverged("a weight", done, checkpoint)
+                if saves:
+                    checkpoint.save(history)
+            if stop:
+                raise KeyboardInterrupt
     return history

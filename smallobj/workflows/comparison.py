@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Unpack
 
 from smallobj.augment.strategies import DEFAULT_STRATEGY, STRATEGIES, Pasting
-from smallobj.detectors.recipes import Recipe, recipe_for
+from smallobj.detectors.recipes import Choices, Recipe, recipe_for
 from smallobj.errors import SmallObjError, counted, unknown
 from smallobj.evaluation.coverage import Coverage, unevenness
 from smallobj.evaluation.predictions import Foreign
@@ -16,8 +17,8 @@ from smallobj.workflows import generators
 from smallobj.workflows.copies import make_copy, pasting_for
 from smallobj.workflows.exam import Exam, check_mode, exam_for_files, exam_for_runs
 from smallobj.workflows.options import DEFAULTS, Options
-from smallobj.workflows.runs import Training, fitted
 from smallobj.workflows.source import Source, open_source
+from smallobj.workflows.trainings import Training, fitted_to
 from smallobj.workflows.verdicts import (
     BASELINE,
     ComparisonResult,
@@ -146,10 +147,6 @@ def compare(
     predictions: Mapping[str, Paths] | None = None,
     names: str | Path | None = None,
     skip_unknown: bool = False,
-    detector: str = "cpssd",
-    recipe: str = "quick",
-    steps: int | None = None,
-    flip: bool = True,
     per_object: int = 3,
     flip_pastes: bool = False,
     min_crops: int = generators.ENOUGH_CROPS,
@@ -158,6 +155,7 @@ def compare(
     protocol: str = "ignore",
     count_difficult: bool = False,
     min_score: float | None = None,
+    **choices: Unpack[Choices],
 ) -> ComparisonResult:
     """Say whether each strategy's copy helps, against no copy, with equal steps and seeds.
 
@@ -165,19 +163,17 @@ def compare(
     baseline is then the arm called `none`, or else the first.
     """
     scoring = Scoring(metric, protocol, count_difficult, min_score=min_score)
-    named = recipe_for(detector, recipe, steps)
+    recipe = recipe_for(choices)
     unasked = generators.Unasked(min_crops, generator_steps)
     check_mode(
-        predictions is not None,
-        names=names is not None,
-        skip_unknown=skip_unknown,
-        strategies=strategies is not None,
-        seeds=seeds is not None,
-        recipe=recipe != "quick",
-        steps=steps is not None,
-        no_flip=not flip,
-        per_object=per_object != Pasting.per_object,
-        flip_pastes=flip_pastes,
+        None if predictions is None else "--predictions",
+        names=names,
+        skip_unknown=skip_unknown or None,
+        strategies=strategies,
+        seeds=seeds,
+        per_object=None if per_object == Pasting.per_object else per_object,
+        flip_pastes=flip_pastes or None,
+        **choices,
     )
     if predictions is not None:
         return _of_files(dataset, options, scoring, _files(predictions, names, skip_unknown))
@@ -193,4 +189,4 @@ def compare(
     exam.note_copy_sizes(str(source.sizes))
     copies = _copies(source, pastings, unasked)
     chosen = range(options.seed, options.seed + count)
-    return conclude(exam, *_train_all(exam, copies, fitted(named, source, flip), chosen), options)
+    return conclude(exam, *_train_all(exam, copies, fitted_to(recipe, source), chosen), options)

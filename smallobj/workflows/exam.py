@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from smallobj.data.splits import Split
 from smallobj.errors import SmallObjError, counted, some
 from smallobj.evaluation.matching import Truth
 from smallobj.evaluation.prediction_files import read_saved
 from smallobj.evaluation.predictions import Foreign, Reading
 from smallobj.evaluation.scores import Scorer, Scores, Scoring
-from smallobj.files import Stored, shown
+from smallobj.files import shown
 from smallobj.sizes import COCO, Sizes
 from smallobj.workflows.options import Options
-from smallobj.workflows.runs import only_classes, predictions_file
+from smallobj.workflows.runs import Run, only_classes
 from smallobj.workflows.source import Source, settle, take_dataset
 
 _FEW_PER_CLASS = 30
@@ -49,10 +51,14 @@ class Exam:
                 f"`oversample --sizes {self.scoring.sizes}` makes a copy for these."
             )
 
-    def of_run(self, run: Stored) -> tuple[Scorer, Path]:
+    def of_run(self, run: Run) -> tuple[Scorer, Path]:
         """Score a run, which detects first unless it has. The path is that of its detections."""
-        file = predictions_file(self.source, run, self.split.samples)
-        return Scorer(read_saved(file).detections, self.truth, self.scoring), file
+        file, scored = run.predictions_file(self.source, self.split.samples), self.truth.classes
+        found = read_saved(file).detections
+        labels = np.array([scored.index(c) if c in scored else -1 for c in run.classes])[
+            found.labels
+        ]
+        return Scorer(replace(found, labels=labels)[labels >= 0], self.truth, self.scoring), file
 
     def of_reading(self, reading: Reading) -> Scorer:
         """Score another program's detections."""
@@ -81,12 +87,11 @@ def _exam(source: Source, split: Split, scoring: Scoring, twins: Sequence[str]) 
     left_out = set(twins)
     kept = tuple(sample for sample in split.samples if sample.id not in left_out)
     if not kept:
-        cause = "only training images, by content" if twins else "no images"
+        cause = "only images that are trained on" if twins else "no images"
         raise SmallObjError(f"The split {split.name!r} has {cause}.")
     if twins:
         source.notes.append(
-            f"Did not score {counted(len(twins), 'image')} whose file is also in the training "
-            f"split: {some(twins)}."
+            f"Did not score {counted(len(twins), 'image')} that training has too: {some(twins)}."
         )
     sizes = source.sizes
     if scoring.metric == "coco" and source.options.sizes is None:
@@ -101,6 +106,46 @@ def exam_for_runs(source: Source, scoring: Scoring) -> Exam:
     return _exam(source, source.with_photos(source.splits.eval), scoring, source.twins)
 
 
+def _classes_for(run: Run, source: Source) -> list[str]:
+    """Those that are asked for, or else all that both the run and the dataset have."""
+    unlearnt = [name for name in source.classes if name not in run.classes]
+    if unlearnt and (source.options.classes or unlearnt == source.classes):
+        raise SmallObjError(
+            f"{shown(run.folder)} did not learn {some(unlearnt)}. It knows {some(run.classes, 30)}."
+        )
+    if unlearnt:
+        source.notes.append(
+            f"The run did not learn {some(unlearnt, 30)}, so the scores leave that out."
+        )
+    return [name for name in source.classes if name in run.classes]
+
+
+def exam_for_stored(
+    dataset: str | Path | None, options: Options, scoring: Scoring, run: Run
+) -> Exam:
+    """The evaluation images that a run from anywhere cannot have learnt from.
+
+    A dataset that lists no splits is taken whole, apart from those.
+    """
+    source = settle(take_dataset(dataset, options, newest_copy=True))
+    source.workspace.check_out("report", options)
+    data, split = source.dataset, source.splits.eval
+    if not (options.train_split or options.eval_split or any(data.splits.values())):
+        split, source.notes = Split("all", tuple(data.samples.values())), [*data.notes]
+        options.progress.say(
+            "The dataset lists no splits, so all that the run has not seen is scored."
+        )
+    source.options = replace(source.options, classes=_classes_for(run, source))
+    split, files = source.with_photos(split), set(run.record["images"])
+    # A photo that has been saved again since has other bytes, but the same id.
+    ours = run.folder in (stored.folder for stored in source.workspace.results("run"))
+    ids = set(run.record["ids"] if ours and run.record["origin"] == source.origin else ())
+    pairs = zip(split.samples, source.photo_digests(split.samples), strict=True)
+    return _exam(
+        source, split, scoring, [s.id for s, file in pairs if file in files or s.id in ids]
+    )
+
+
 def exam_for_files(
     dataset: str | Path | None,
     options: Options,
@@ -111,10 +156,7 @@ def exam_for_files(
     """The evaluation images, which need no photos, and the files as read."""
     source = settle(take_dataset(dataset, options, newest_copy))
     data, splits, workspace = source.dataset, source.splits, source.workspace
-    workspace.check_out("report", options)
-    for path in (path for file in files for path in (file.path, file.names) if path):
-        if options.out is not None and path.resolve().is_relative_to(Path(options.out).resolve()):
-            raise SmallObjError(f"--out {options.out} holds {shown(path)}. Choose a new folder.")
+    workspace.check_out("report", options, [p for f in files for p in (f.path, f.names) if p])
     readings = [Reading(file, data, splits.eval.samples) for file in files]
     answered = {id_ for reading in readings for id_ in reading.ids}
     made = (*workspace.results("copy"), *workspace.results("run"))
@@ -132,11 +174,15 @@ def exam_for_files(
     return _exam(source, Split("all", tuple(data.samples.values())), scoring, ()), readings
 
 
-def check_mode(from_files: bool, **given: bool) -> None:
-    """Refuse the options, flagged as given, that do not go with `--predictions` or without it."""
-    for name in (name for name, is_given in given.items() if is_given):
-        option, for_files = "--" + name.replace("_", "-"), name in ("names", "skip_unknown")
-        if for_files and not from_files:
+def check_mode(mode: str | None, **given: object) -> None:
+    """Refuse the options that do not go with `--predictions`, with `--run`, or with neither.
+
+    An option counts as given unless it is `None`.
+    """
+    for name, value in given.items():
+        option = ("--no-" if value is False else "--") + name.replace("_", "-")
+        for_files = name in ("names", "skip_unknown")
+        if value is not None and for_files and mode != "--predictions":
             raise SmallObjError(f"{option} goes with --predictions.")
-        if from_files and not for_files:
-            raise SmallObjError(f"--predictions trains nothing, so it takes no {option}.")
+        if value is not None and mode and not for_files:
+            raise SmallObjError(f"{mode} trains nothing, so it takes no {option}.")

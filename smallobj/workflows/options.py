@@ -26,7 +26,7 @@ class Options:
     """What small and medium mean, such as `16,48` or `area:0.1%,1%`. The workspace keeps it."""
     seed: int = 0
     workers: int | None = None
-    """Threads for image files. They never change a result."""
+    """Threads or processes that read images. They never change a result."""
     device: str | None = None
     workspace: str | Path = WORKSPACE
     progress: Progress = SILENT

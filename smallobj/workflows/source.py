@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from smallobj.augment.write import read_manifest
 from smallobj.data.splits import Split, Splits, choose_splits, identical_photos
 from smallobj.data.voc import read_dataset
 from smallobj.errors import SmallObjError, counted, some
@@ -61,6 +62,20 @@ class Source:
     def originals(self) -> int:
         """The number of training images before any were added."""
         return int(copy.record["originals"]) if (copy := self.copy) else len(self.splits.train.ids)
+
+    @cached_property
+    def made(self) -> set[str]:
+        """The ids of the images that `oversample` added."""
+        return {paste["image"] for paste in read_manifest(c.folder)} if (c := self.copy) else set()
+
+    @property
+    def origin(self) -> str:
+        """The stored name of the dataset that this is, or is a copy of."""
+        return (
+            str(c.record["source"])
+            if (c := self.copy)
+            else self.workspace.name_of(self.dataset.root)
+        )
 
     def of_copy(self, folder: Path) -> "Source":
         """A copy of this dataset to train on. It is not recorded."""

@@ -1,7 +1,7 @@
 """The folder that remembers the dataset and holds the results, so that commands can follow on."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -27,6 +27,7 @@ _SHELVES = {
     "copy": "copies",
     "generator": "generators",
     "run": "runs",
+    "predictions": "predictions",
     "report": "reports",
     "demo": "demos",
 }
@@ -89,11 +90,13 @@ class Workspace:
         """The newest result that was made from the same inputs and settings."""
         return next((s for s in self.results(kind) if s.record["key"] == key), None)
 
-    def check_out(self, kind: str, options: Options) -> None:
-        """Refuse an `--out` that would harm a dataset, the workspace or an earlier result."""
+    def check_out(self, kind: str, options: Options, inputs: Iterable[Path] = ()) -> None:
+        """Refuse an `--out` that would harm a dataset, an input, the workspace or a result."""
         if options.out is None:
             return
         out, recorded = Path(options.out).resolve(), self.record()["dataset"]
+        for path in (path for path in inputs if path.resolve().is_relative_to(out)):
+            raise SmallObjError(f"--out {options.out} holds {shown(path)}. Choose a new folder.")
         datasets = [self.path_of(recorded)] if recorded else []
         if any(dataset.is_relative_to(out) for dataset in datasets):
             raise SmallObjError(f"--out {shown(out)} holds the dataset, which is never changed.")

@@ -18,7 +18,7 @@ def recipe_and_seed(run):
 
 
 def test_every_arm_is_trained_alike_and_nothing_twice(voc, monkeypatch):
-    monkeypatch.setattr("smallobj.detectors.recipes.MIN_STEPS", 1)
+    monkeypatch.setattr("smallobj.detectors.fitting.MIN_STEPS", 1)
     before = tree(voc)
     result = compare(voc, Options(seed=5), strategies="1,none,3", seeds=2, recipe="scratch")
     assert list(result.arms) == ["none", "1", "3"] and result.arms["none"].difference is None
@@ -81,11 +81,11 @@ def test_it_says_when_the_baseline_was_still_improving(tmp_path):
 
 
 def test_it_says_when_the_baseline_had_levelled_off(voc, monkeypatch):
-    def perfect(model, samples, *_):
+    def perfect(finder, samples, *_):
         objects, images = all_objects(samples)
         return Detections(objects.boxes, objects.labels, np.ones(len(images)), images)
 
-    monkeypatch.setattr("smallobj.training.inference.detect", perfect)
+    monkeypatch.setattr("smallobj.training.inference.Finder.detect", perfect)
     result = compare(voc, seeds=1, **BRIEF)
     assert not result.convergence.still_improving and "no clear rise" in " ".join(result.notes)
 

@@ -5,7 +5,6 @@ import pytest
 
 from builders import listed, random_voc, tree
 from smallobj import Options, SmallObjError, evaluate, oversample, read_dataset
-from smallobj.detectors.recipes import RECIPES
 
 BRIEF = {"recipe": "scratch", "steps": 2}
 
@@ -31,7 +30,7 @@ def test_it_takes_the_newest_copy_unless_given_a_dataset(voc):
 
 
 def test_a_copy_gets_no_more_steps_than_its_source(voc, monkeypatch):
-    monkeypatch.setattr("smallobj.detectors.recipes.MIN_STEPS", 1)
+    monkeypatch.setattr("smallobj.detectors.fitting.MIN_STEPS", 1)
     oversample(oversample(voc).copy)
     assert evaluate(recipe="scratch").steps == evaluate(voc, recipe="scratch").steps > 1
 
@@ -76,7 +75,7 @@ def test_missing_pretrained_weights_are_an_error_and_never_random_ones(voc, monk
         raise ConnectionError
 
     monkeypatch.setattr("timm.create_model", offline)
-    with pytest.raises(SmallObjError, match=RECIPES["quick"].backbone):
+    with pytest.raises(SmallObjError, match="timm/resnet18"):
         evaluate(voc, steps=1)
     assert not list(voc.parent.glob("smallobj-work/runs/*"))
 

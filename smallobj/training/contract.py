@@ -1,0 +1,75 @@
+"""What every detector takes and gives. It is torchvision's contract, with labels from 0."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor, nn
+from torchvision.ops import batched_nms, clip_boxes_to_image
+
+from smallobj.training.batches import Lesson
+from smallobj.training.views import Size
+
+Target = dict[str, Tensor]
+"""`boxes` (n, 4), `labels` (n,) and `ignore` (n,), on the processor."""
+Losses = dict[str, Tensor]
+Found = dict[str, Tensor]
+"""`boxes`, `labels` and `scores`."""
+
+MIN_SCORE = 0.02
+NMS_IOU = 0.5
+_MIN_CANDIDATES = 2000
+_PIXELS_PER_CANDIDATE = 192
+"""Bounds the work of suppression. It grows with the picture, so crowded photos lose nothing."""
+
+
+class Detector(nn.Module):
+    """Takes `(n, 3, height, width)` RGB from 0 to 1. Boxes are float32, in those pixels."""
+
+    def forward(self, images: Tensor, targets: Sequence[Target] = ()) -> Losses | list[Found]:
+        """Named losses in training mode, and else each image's detections."""
+        return self.losses(images, targets) if self.training else self.detections(images)
+
+    def losses(self, images: Tensor, targets: Sequence[Target]) -> Losses:
+        raise NotImplementedError
+
+    def detections(self, images: Tensor) -> list[Found]:
+        raise NotImplementedError
+
+    def can_match(self, boxes: Tensor, size: Size) -> Tensor:
+        """Which boxes in a picture of this size fit an anchor well enough to be given it by rule.
+
+        The others are learnt only by the one anchor that is least unlike them.
+        """
+        raise NotImplementedError
+
+
+def size_of(images: Tensor) -> Size:
+    return images.shape[3], images.shape[2]
+
+
+def as_input(pictures: Tensor, device: torch.device) -> Tensor:
+    """`(n, h, w, 3)` 8-bit BGR as a detector's input, in channels-last layout."""
+    return pictures.to(device, non_blocking=True).flip(3).permute(0, 3, 1, 2).float().div_(255)
+
+
+def as_targets(lessons: Iterable[Lesson]) -> list[Target]:
+    return [
+        {
+            "boxes": torch.from_numpy(lesson.boxes).float(),
+            "labels": torch.from_numpy(lesson.labels),
+            "ignore": torch.from_numpy(lesson.ignore),
+        }
+        for lesson in lessons
+    ]
+
+
+def suppress(scores: Tensor, boxes: Tensor, size: Size) -> Found:
+    """One image's detections, from `(a, classes)` scores and `(a, classes or 1, 4)` boxes."""
+    rows, labels = (scores > MIN_SCORE).nonzero(as_tuple=True)
+    most = max(math.prod(size) // _PIXELS_PER_CANDIDATE, _MIN_CANDIDATES)
+    best, order = scores[rows, labels].topk(min(len(rows), most))
+    rows, labels = rows[order], labels[order]
+    found = clip_boxes_to_image(boxes.expand(*scores.shape, 4)[rows, labels], size[::-1])
+    kept = batched_nms(found, best, labels, NMS_IOU)
+    return {"boxes": found[kept], "labels": labels[kept], "scores": best[kept]}

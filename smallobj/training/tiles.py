@@ -1,0 +1,126 @@
+"""Overlapping tiles of a large image, and one answer from what was found in each."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
+from typing import Self
+
+import numpy as np
+
+from smallobj import boxes
+from smallobj.boxes import Bools, Floats, Ints, Rect
+from smallobj.errors import SmallObjError
+from smallobj.structures import Detections
+from smallobj.training.views import Size
+
+_SLACK = 2
+"""Two tiles may place one object's middle this many pixels apart."""
+_SAME_OBJECT = 0.5
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A window, and its core: the part that lies nearer to its middle than to another tile's."""
+
+    window: Rect
+    core: tuple[float, float, float, float]
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """Squares of at most `side` that share at least `overlap` pixels with their neighbours."""
+
+    side: int
+    overlap: int
+
+    @classmethod
+    def chosen(cls, side: int, share: float) -> Self:
+        """The tiling that a user asks for."""
+        if not 64 <= side <= 8192:
+            raise SmallObjError("--tile must be from 64 to 8,192 pixels.")
+        if not 0.1 <= share <= 0.5:
+            raise SmallObjError("--overlap is a share of the tile, from 0.1 to 0.5.")
+        return cls(side, round(side * share))
+
+    def _spans(self, length: int, snug: bool) -> list[tuple[int, int, float, float]]:
+        count = max(-(-(length - self.overlap) // (self.side - self.overlap)), 1)
+        side = (
+            -(-(length + (count - 1) * self.overlap) // count) if snug else min(self.side, length)
+        )
+        starts = [(length - side) * n // max(count - 1, 1) for n in range(count)]
+        seams = [-np.inf, *((a + side + b) / 2 for a, b in pairwise(starts)), np.inf]
+        return [(s, s + side, *core) for s, core in zip(starts, pairwise(seams), strict=True)]
+
+    def tiles(self, size: Size, snug: bool = False) -> list[Tile]:
+        """The fewest tiles that cover an image. `snug` ones are no larger than they must be."""
+        return [
+            Tile((x0, y0, x1, y1), (left, top, right, bottom))
+            for y0, y1, top, bottom in self._spans(size[1], snug)
+            for x0, x1, left, right in self._spans(size[0], snug)
+        ]
+
+
+def _owned(found: Floats, tile: Tile) -> Bools:
+    core = np.array(tile.core) + np.array([-1, -1, 1, 1]) * _SLACK
+    return boxes.centred_in(found, core)
+
+
+def _cut(found: Floats, tile: Tile) -> Bools:
+    """Which boxes reach an edge where the image goes on."""
+    margin = np.tile(np.maximum((found[:, 2:] - found[:, :2]) / 20, _SLACK), 2)
+    cut: Bools = ((abs(found - tile.window) <= margin) & np.isfinite(tile.core)).any(axis=1)
+    return cut
+
+
+def _agreeing(one: Detections, other: Detections, shared: Floats) -> tuple[Ints, Ints]:
+    """The pairs that agree best on what lies in the part that two tiles share."""
+    a, b = (found.boxes.clip([*shared[:2]] * 2, [*shared[2:]] * 2) for found in (one, other))
+    overlap, scores = boxes.iou(a[:, None], b), np.minimum(one.scores[:, None], other.scores)
+    fit = overlap * scores * (one.labels[:, None] == other.labels) * (overlap > _SAME_OBJECT)
+    best = (fit > 0) & (fit == fit.max(axis=0, initial=0)) & (fit == fit.max(1, initial=0)[:, None])
+    these, those = best.nonzero()
+    return these, those
+
+
+def _links(
+    tiles: Sequence[Tile], rows: Sequence[Ints], found: Detections, cut: Bools
+) -> Iterator[tuple[int, int]]:
+    """Pairs of detections from two tiles that are one object, of which one is cut or both are."""
+    windows = np.array([tile.window for tile in tiles], np.float64)
+    for one, window in enumerate(windows):
+        for other in np.flatnonzero(boxes.intersection(windows[:one], window)):
+            if cut[rows[one]].any() or cut[rows[other]].any():
+                shared = windows[other].clip([*window[:2]] * 2, [*window[2:]] * 2)
+                a, b = (
+                    own[boxes.intersection(found.boxes[own], shared) > 0]
+                    for own in (rows[one], rows[other])
+                )
+                these, those = _agreeing(found[a], found[b], shared)
+                yield from (
+                    (n, m) for n, m in zip(a[these], b[those], strict=True) if cut[n] or cut[m]
+                )
+
+
+def across_seams(tiles: Sequence[Tile], parts: Sequence[Detections]) -> Detections:
+    """One image's detections from each tile's, which are in the image's pixels.
+
+    A tile answers for the boxes whose middle is in its core, so it sees whole any object that is no
+    longer than the overlap. The cut parts of a longer object are joined.
+    """
+    if len(tiles) == 1:
+        return parts[0]
+    from scipy.cluster.hierarchy import DisjointSet
+
+    parts = [part[_owned(part.boxes, tile)] for tile, part in zip(tiles, parts, strict=True)]
+    cut = np.concatenate([_cut(part.boxes, tile) for tile, part in zip(tiles, parts, strict=True)])
+    found, ends = Detections.join(parts), np.cumsum([len(part) for part in parts])
+    links = list(_links(tiles, np.split(np.arange(len(found)), ends[:-1]), found, cut))
+    objects = DisjointSet(chain.from_iterable(links))
+    for link in links:
+        objects.merge(*link)
+    kept, joined = np.ones(len(found), bool), found.boxes.copy()
+    for rows in (np.array(sorted(subset)) for subset in objects.subsets()):
+        best, kept[rows] = rows[found.scores[rows].argmax()], False
+        joined[best] = *found.boxes[rows, :2].min(axis=0), *found.boxes[rows, 2:].max(axis=0)
+        kept[best] = True
+    return replace(found, boxes=joined)[kept]

@@ -68,8 +68,7 @@ def _owned(found: Floats, tile: Tile) -> Bools:
 def _cut(found: Floats, tile: Tile) -> Bools:
     """Which boxes reach an edge where the image goes on."""
     margin = np.tile(np.maximum((found[:, 2:] - found[:, :2]) / 20, _SLACK), 2)
-    cut: Bools = ((abs(found - tile.window) <= margin) & np.isfinite(tile.core)).any(axis=1)
-    return cut
+    return np.asarray(((abs(found - tile.window) <= margin) & np.isfinite(tile.core)).any(axis=1))
 
 
 def _agreeing(one: Detections, other: Detections, shared: Floats) -> tuple[Ints, Ints]:
@@ -88,7 +87,7 @@ def _links(
     """Pairs of detections from two tiles that are one object, of which one is cut or both are."""
     windows = np.array([tile.window for tile in tiles], np.float64)
     for one, window in enumerate(windows):
-        for other in np.flatnonzero(boxes.intersection(windows[:one], window)):
+        for other in np.flatnonzero(boxes.intersection(windows[:one], window)).tolist():
             if cut[rows[one]].any() or cut[rows[other]].any():
                 shared = windows[other].clip([*window[:2]] * 2, [*window[2:]] * 2)
                 a, b = (

@@ -23,7 +23,7 @@ from smallobj.detectors.recipes import recipe_for
 from smallobj.detectors.regions import BINS, Align
 from smallobj.progress import SILENT
 from smallobj.training.batches import Batches
-from smallobj.training.compute import choose_compute
+from smallobj.training.compute import choose_compute, tuned_for
 from smallobj.training.inference import Finder
 from smallobj.training.loader import load_batches
 from smallobj.training.loop import Learner
@@ -37,7 +37,7 @@ RCNN_SIDE = 416
 class FullPyramid(nn.Module):
     def __init__(self):
         super().__init__()
-        self.backbone = TimmBackbone("resnet18.a1_in1k", pretrained=True)
+        self.backbone = TimmBackbone("resnet18.a1_in1k", pretrained=False)
         channels = list(self.backbone.channels.values())
         self.pyramid = FeaturePyramidNetwork(channels, 256, LastLevelMaxPool())
 
@@ -68,7 +68,10 @@ class Ours:
             yield learner.learn(batch, step)
 
     def detect(self, samples):
-        Finder(self.model, self.view, self.compute).detect(samples, None, SILENT)
+        pixels = self.batch * self.view.side**2
+        Finder(self.model, self.view, self.compute, batch_pixels=pixels).detect(
+            samples, None, SILENT
+        )
 
     def background_biases(self):
         if isinstance(self.model, FasterRcnn):
@@ -118,8 +121,8 @@ def main(root, device=None):
     card = f", {torch.cuda.get_device_name(compute.device)}" if on_card else ""
     print(f"Images per second on {compute}{card}, with torch {torch.__version__}")
     print(" " * 34 + "".join(f"{n:>12}" for n in ("as shipped", "tuned", "smallobj")[on_card:]))
-    with compute.session(0):
-        ssd = build_detector(recipe_for({"detector": "ssd", "recipe": "paper"}), classes, True)
+    with compute.session(0), tuned_for(steady_shapes=True):
+        ssd = build_detector(recipe_for({"detector": "ssd", "recipe": "paper"}), classes, False)
         ours = Ours(ssd, 300, "ssd", compute, 32 if on_card else 8)
         compare("SSD300", lambda: peers.ssd300(classes), ours, samples)
         ours = Ours(torchvisions_rcnn(classes), RCNN_SIDE, "flip", compute, 16 if on_card else 4)

@@ -22,7 +22,7 @@ from smallobj.training.loop import Workplace, fit
 
 PHOTOS = 4
 SETTINGS = {
-    "quick": {"steps": 120, "batch": 4},
+    "quick": {"steps": 300, "batch": 4},
     "scratch": {"steps": 400, "batch": 8},
     "paper": {"steps": 120, "batch": 4, "augment": "flip", "flip": False},
 }

@@ -1,6 +1,5 @@
 """torchvision's SSD300 and Faster R-CNN, fed and trained as its own reference scripts do."""
 
-import timm
 import torch
 from torch.utils.data import DataLoader
 from torchvision import tv_tensors
@@ -16,17 +15,12 @@ def ssd300(classes):
     model = detection.ssd300_vgg16(
         weights_backbone=None, num_classes=classes + 1, score_thresh=MIN_SCORE
     )
-    taught = timm.create_model("vgg16.tv_in1k", pretrained=True).features
-    for own, other in zip(model.backbone.features.parameters(), taught.parameters(), strict=False):
-        own.data.copy_(other.data)
     crops = [v2.RandomPhotometricDistort(), v2.RandomZoomOut(fill=114), v2.RandomIoUCrop()]
     return model, crops
 
 
 def faster_rcnn(classes, side):
     backbone = resnet_fpn_backbone(backbone_name="resnet18", weights=None, trainable_layers=3)
-    taught = timm.create_model("resnet18.a1_in1k", pretrained=True).state_dict()
-    backbone.body.load_state_dict(taught, strict=False)
     model = detection.FasterRCNN(
         backbone, classes + 1, min_size=side, max_size=side, box_score_thresh=MIN_SCORE
     )

@@ -93,15 +93,13 @@ class FasterRcnn(Detector):
     def losses(self, images: Tensor, targets: Sequence[Target]) -> Losses:
         truth, cells, size = Truth.of(targets, images.device), self._cells(images), size_of(images)
         losses = self.proposals.losses(cells, truth, size)
-        pairs = zip(
-            self.proposals.propose(cells, size), truth.boxes.split(truth.counts), strict=True
-        )
-        regions = pad_sequence([torch.cat(pair) for pair in pairs], batch_first=True)
+        objects = pad_sequence(list(truth.boxes.split(truth.counts)), batch_first=True)
+        regions = torch.cat([self.proposals.propose(cells, size), objects], dim=1)
         return losses | self.head.losses(cells, regions, truth)
 
     def detections(self, images: Tensor) -> list[Found]:
         cells, size = self._cells(images), size_of(images)
-        regions = pad_sequence(self.proposals.propose(cells, size), batch_first=True)
+        regions = self.proposals.propose(cells, size)
         logits, offsets = self.head(cells, regions)
         scores = logits.softmax(dim=2)[..., 1:] * _real(regions)[..., None]
         boxes = _CODING.decode(offsets, regions[:, :, None])

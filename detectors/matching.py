@@ -57,8 +57,13 @@ def overlaps(boxes: Tensor, anchors: Tensor) -> Tensor:
     return shared.div_(areas.sub_(shared).clamp_(min=1e-12))
 
 
-def with_favourites(overlap: Tensor) -> Tensor:
-    """Raise each object's best overlap above all others, so that it gets at least that anchor."""
+def with_favourites(overlap: Tensor, ties: bool = False) -> Tensor:
+    """Raise each object's best overlap above all others, so that it gets at least that anchor.
+
+    With `ties` it gets all that are as good, such as the many that hold a tiny object whole.
+    """
+    if ties:
+        return overlap.add_(overlap > overlap.amax(dim=1, keepdim=True) * (1 - 1e-4))
     best, favourite = overlap.max(dim=1, keepdim=True)
     return overlap.scatter_(1, favourite, best + best.sign())
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torchvision.ops import clip_boxes_to_image, nms
+from torchvision.ops import batched_nms, clip_boxes_to_image
 
 from smallobj.detectors.anchors import (
     Coding,
@@ -84,7 +84,7 @@ class ProposalNetwork(nn.Module):
 
     def losses(self, cells: Cells, truth: Truth, size: Size) -> Losses:
         overlap, anchors, trained = self.fits(truth.boxes, size)
-        best, rows = truth.best(with_favourites(overlap))
+        best, rows = truth.best(with_favourites(overlap, ties=True))
         positive = (best >= self.rules.positive_iou) & ~truth.ignore[rows]
         negative = (best < self.rules.negative_iou) & trained
         chosen, real = sample(positive, negative, self.rules.sampled, 1 / 2)
@@ -99,30 +99,31 @@ class ProposalNetwork(nn.Module):
             "proposal box": box_loss(outputs[..., 1:], wanted, positive) / count,
         }
 
+    def _candidates(self, features: Tensor, anchors: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """The `(n, count, 4)` best boxes of a level, and their logits."""
+        outputs = per_anchor(self.output(self.conv(features).relu_()), 5).float()
+        scores, best = outputs[..., 0].topk(min(count, len(anchors)))
+        offsets = outputs[..., 1:].take_along_dim(best[..., None], dim=1)
+        return _CODING.decode(offsets, anchors[best]), scores
+
     @torch.no_grad()
-    def propose(self, cells: Cells, size: Size) -> list[Tensor]:
-        """Each image's best regions."""
+    def propose(self, cells: Cells, size: Size) -> Tensor:
+        """`(n, k, 4)`: each image's best regions, and empty boxes where it has too few."""
         growth = max(math.prod(size) / self.rules.per_pixels, 1)
         counts = self.rules.training if self.training else self.rules.detecting
         candidates, most = (round(count * growth) for count in counts)
-        levels = self.levels(size)
-        anchors = anchors_for(levels, cells.maps[0].device).split([level.count for level in levels])
-        parts = []
-        for features, own in zip(cells.maps, anchors, strict=True):
-            outputs = per_anchor(self.output(self.conv(features).relu_()), 5).float()
-            scores, best = outputs[..., 0].topk(min(candidates, len(own)))
-            offsets = outputs[..., 1:].take_along_dim(best[..., None], dim=1)
-            boxes = clip_boxes_to_image(_CODING.decode(offsets, own[best]), size[::-1])
-            usable = middles_and_sides(boxes)[1].amin(dim=2) >= 1
-            parts.append((boxes, scores.where(usable, -math.inf)))
-        return [_best(parts, image, most) for image in range(len(cells.maps[0]))]
-
-
-def _best(parts: list[tuple[Tensor, Tensor]], image: int, most: int) -> Tensor:
-    """Suppress within each level, and keep the best of all."""
-    kept = [nms(boxes[image], scores[image], _NMS_IOU)[:most] for boxes, scores in parts]
-    boxes, scores = (
-        torch.cat([part[n][image][rows] for part, rows in zip(parts, kept, strict=True)])
-        for n in (0, 1)
-    )
-    return boxes[scores.topk(min(most, len(scores))).indices]
+        levels, device = self.levels(size), cells.maps[0].device
+        anchors = anchors_for(levels, device).split([level.count for level in levels])
+        parts = [
+            self._candidates(*own, candidates) for own in zip(cells.maps, anchors, strict=True)
+        ]
+        boxes, scores = (torch.cat(column, dim=1) for column in zip(*parts, strict=True))
+        boxes = clip_boxes_to_image(boxes, size[::-1])
+        # Boxes suppress each other only within one level of one image.
+        firsts = torch.arange(len(boxes), device=device)[:, None] * len(levels)
+        groups = torch.cat([(firsts + n).expand_as(own) for n, (_, own) in enumerate(parts)], dim=1)
+        rows = batched_nms(boxes.flatten(0, 1), scores.flatten(), groups.flatten(), _NMS_IOU)
+        kept = torch.zeros_like(scores, dtype=torch.bool).flatten().index_fill_(0, rows, True)
+        kept = kept.view_as(scores) & (middles_and_sides(boxes)[1].amin(dim=2) >= 1)
+        best = scores.where(kept, -math.inf).topk(min(most, scores.shape[1])).indices
+        return torch.take_along_dim(boxes.where(kept[..., None], 0), best[..., None], dim=1)

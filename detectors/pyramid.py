@@ -1,5 +1,6 @@
 """The light feature pyramid of the `quick` and `scratch` recipes."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -46,6 +47,8 @@ class LightPyramid(nn.Module):
         maps = [gate(x) for gate, x in zip(self.gates, maps, strict=True)]
         for level in reversed(range(len(maps) - 1)):
             height, width = maps[level].shape[2:]
-            above = functional.interpolate(maps[level + 1], scale_factor=2.0)
+            # CUDA's autocast would make this, and so every lower map, float32.
+            with torch.autocast("cuda", enabled=False):
+                above = functional.interpolate(maps[level + 1], scale_factor=2.0)
             maps[level] = maps[level] + above[:, :, :height, :width]
         return maps

@@ -83,9 +83,11 @@ class Recipe:
 
     @classmethod
     def stored(cls, record: Mapping[str, Any]) -> Self:
-        """The recipe in a run's record. It raises `TypeError` or `KeyError` for anything else."""
+        """The recipe in a run's record. Anything else raises `TypeError` or `LookupError`."""
         recipe = cls(**record)
         weights = _BY_WEIGHTS[recipe.backbone].weights
+        if recipe.name != "paper" and (*recipe.strides,) not in (FINE, COARSE, (4, *COARSE)):
+            raise LookupError("strides")
         return replace(
             recipe, backbone=weights, strides=(*recipe.strides,), ratios=(*recipe.ratios,)
         )

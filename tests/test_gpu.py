@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+import timm
 import torch
 
 from builders import random_voc, target
@@ -12,6 +13,13 @@ from smallobj.training.compute import Compute, choose_compute
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 CARD = Options(device="cuda")
+
+
+@pytest.fixture(autouse=True)
+def no_downloads(monkeypatch):
+    monkeypatch.setattr(
+        "smallobj.detectors.networks.timm_model", lambda name, _: timm.create_model(name)
+    )
 
 
 def test_the_default_device_is_the_card_at_half_precision():

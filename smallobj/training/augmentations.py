@@ -1,7 +1,9 @@
 """The trainer's own augmentation: SSD's crops and colours, and YOLO's mosaic."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 import cv2
 import numpy as np
@@ -9,7 +11,9 @@ import numpy as np
 from smallobj import boxes
 from smallobj.boxes import Rect
 from smallobj.data.images import Pixels
-from smallobj.training.scenes import Scene
+from smallobj.structures import Sample
+from smallobj.training.scenes import Scene, plain_scene
+from smallobj.training.views import Pyramid, View
 
 MOSAIC_SCALES = (0.5, 1.5)
 _SSD_OVERLAPS = (None, 0.1, 0.3, 0.5, 0.7, 0.9, 0.0)
@@ -51,14 +55,20 @@ def _shifted(rect: Rect, x: int, y: int) -> Rect:
     return rect[0] + x, rect[1] + y, rect[2] + x, rect[3] + y
 
 
-def mosaic(scenes: Sequence[Scene], rng: np.random.Generator) -> Scene:
-    """Four plain scenes that meet at a random point, seen at a random scale."""
-    pieces = []
-    for number, scene in enumerate(scenes):
-        for piece in scene.pieces:
-            x, y = (-piece.target[2 * (number >> axis & 1) + axis] for axis in (0, 1))
-            pieces.append(replace(piece, target=_shifted(piece.target, x, y)))
-    size = scenes[0].size
+def mosaic(view: View, samples: Sequence[Sample], rng: np.random.Generator) -> Scene:
+    """Four photos that meet at a random point, seen at a random scale.
+
+    A native crop is taken at the size of its corner, so that its object is not cut away.
+    """
+    first = samples[0].width, samples[0].height
+    size = (view.crop, view.crop) if isinstance(view, Pyramid) else view.input_size(first)
     middle = rng.uniform(-0.5, 0.5, 2) * size
     half = np.array(size) / rng.uniform(*MOSAIC_SCALES) / 2
-    return Scene(size, pieces).shown([*middle - half, *middle + half], size)
+    window, pieces = [*middle - half, *middle + half], []
+    for sample, (across, down) in zip(samples, product((0, 2), (1, 3)), strict=True):
+        width, height = (math.ceil(window[n] * (1 if n > 1 else -1)) for n in (across, down))
+        if min(width, height) > 0:
+            for piece in plain_scene(view, sample, rng, crop=(width, height)).pieces:
+                x, y = -piece.target[2 - across], -piece.target[4 - down]
+                pieces.append(replace(piece, target=_shifted(piece.target, x, y)))
+    return Scene(size, pieces).shown(window, size)

@@ -86,6 +86,13 @@ class Batches:
         most = max(self.batch // 4, 1) if isinstance(self.view, Pyramid) else 1
         return int(np.clip(pixels // _PIXELS_PER_CROP, 1, most))
 
+    @property
+    def most_bytes(self) -> int:
+        """The size of the largest batch that this process can get."""
+        view = self.view
+        side = view.crop if isinstance(view, Pyramid) else max(view.input_size((1, 1000)))
+        return len(range(self.batch)[self.share]) * side**2 * 3
+
     def __call__(self, step: int) -> tuple[Pixels, list[Lesson]]:
         """`(n, height, width, 3)` 8-bit BGR pictures, and what each shows."""
         made = []
@@ -107,10 +114,11 @@ class Batches:
         self, samples: Sequence[Sample], photo: Callable[[Sample, int], Pixels], number: int
     ) -> tuple[Pixels, Lesson]:
         rng = stream(self.seed, "crop", number)
-        scene, *others = (plain_scene(self.view, sample, rng) for sample in samples)
         if self.augment == "yolo":
-            scene = augmentations.mosaic([scene, *others], rng)
-        elif self.augment == "ssd":
+            scene = augmentations.mosaic(self.view, samples, rng)
+        else:
+            scene = plain_scene(self.view, samples[0], rng)
+        if self.augment == "ssd":
             scene = augmentations.ssd_crop(scene, rng)
         picture, seen = scene.render(photo), scene.objects()
         ignore = seen.visible < MIN_VISIBLE

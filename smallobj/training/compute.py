@@ -5,7 +5,7 @@ import os
 import platform
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -52,16 +52,19 @@ class Compute:
     def session(self, seed: int) -> Iterator[None]:
         """Seed torch for the block, and put the caller's random state back afterwards."""
         cards = [self.device] if self.device.type == "cuda" else []
-        with torch.random.fork_rng(cards), self.minding_memory(lambda: "Try another --device."):
+        with (
+            torch.cuda.device(self.device) if cards else nullcontext(),
+            torch.random.fork_rng(cards),
+            self.minding_memory(lambda: "Try another --device."),
+        ):
             self.seed(seed)
             yield
 
     def seed(self, seed: int) -> None:
-        """Seed torch's random numbers on the processor and on this device."""
+        """Seed torch's random numbers on the processor and on this device, within a session."""
         torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":
-            with torch.cuda.device(self.device):
-                torch.cuda.manual_seed(seed)
+            torch.cuda.manual_seed(seed)
         elif self.device.type == "mps":
             torch.mps.manual_seed(seed)
 
@@ -71,6 +74,9 @@ class Compute:
         try:
             yield
         except Exception as error:
+            if str(error).startswith("DataLoader worker"):
+                cause = "A worker that reads images was killed, probably for lack of memory."
+                raise SmallObjError(f"{cause} {advice()} Fewer --workers need less.") from error
             lacking = isinstance(error, MemoryError) or _NO_MEMORY.search(str(error))
             if isinstance(error, SmallObjError) or not lacking:
                 raise
@@ -96,6 +102,16 @@ class Compute:
     def __str__(self) -> str:
         others = f", {self.team.size} processes" if self.team.size > 1 else ""
         return f"{self.device} ({str(self.dtype).removeprefix('torch.')}{others})"
+
+
+@contextmanager
+def tuned_for(steady_shapes: bool) -> Iterator[None]:
+    """Let cuDNN time its algorithms for each new shape, which pays if the shapes come again."""
+    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, steady_shapes
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before
 
 
 def _cpu_has_bf16() -> bool:

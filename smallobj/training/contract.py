@@ -39,7 +39,7 @@ class Detector(nn.Module):
     def can_match(self, boxes: Tensor, size: Size) -> Tensor:
         """Which boxes in a picture of this size fit an anchor well enough to be given it by rule.
 
-        The others are learnt only by the one anchor that is least unlike them.
+        The others are learnt only by the anchors that are least unlike them.
         """
         raise NotImplementedError
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 import torch
@@ -11,6 +10,7 @@ from torch import nn
 from torchvision.ops import batched_nms
 
 from smallobj import boxes
+from smallobj.boxes import Bools
 from smallobj.data.images import Pixels, convert, read_pixels, resize
 from smallobj.parallel import ordered_map
 from smallobj.progress import Progress
@@ -19,7 +19,7 @@ from smallobj.training.batches import stacked
 from smallobj.training.compute import Compute
 from smallobj.training.contract import NMS_IOU, as_input
 from smallobj.training.scenes import carry, whole
-from smallobj.training.tiles import Tile, Tiling, across_seams
+from smallobj.training.tiles import Tile, Tiling, across_seams, without_fragments
 from smallobj.training.views import Pyramid, Size, Square, View, halved
 
 LARGEST = Tiling(2048, 320)
@@ -47,6 +47,8 @@ class Finder:
     view: View
     compute: Compute
     tiling: Tiling | None = None
+    batch_pixels: int | None = None
+    """How much the network is shown at once. By default, what suits the device."""
 
     def _tilings(self, size: Size) -> Iterator[tuple[int, Tiling]]:
         if isinstance(self.view, Pyramid):
@@ -81,7 +83,7 @@ class Finder:
 
     @property
     def _batch_pixels(self) -> int:
-        return _BATCH_PIXELS * (4 if self.compute.device.type == "cuda" else 1)
+        return self.batch_pixels or _BATCH_PIXELS * (4 if self.compute.device.type == "cuda" else 1)
 
     def _look(self, pictures: Sequence[Pixels]) -> list[Detections]:
         """What each picture shows, in its own pixels."""
@@ -101,19 +103,21 @@ class Finder:
                 found[index] = own[boxes.area(inside) > 0]
         return [found[index] for index in range(len(pictures))]
 
-    def _of_pass(self, look: _Pass, parts: Sequence[Detections], sample: Sample) -> Detections:
+    def _of_pass(
+        self, look: _Pass, seen: Iterator[Detections], size: Size
+    ) -> tuple[Detections, Bools]:
+        """A pass's detections in the photo's pixels, and which of them a tile has cut."""
         shown = whole((look.pictures[0].shape[1], look.pictures[0].shape[0]))
         placed = [
             replace(part, boxes=carry(part.boxes, shown, tile.window))
-            for tile, part in zip(look.tiles, parts, strict=True)
+            for tile, part in zip(look.tiles, seen, strict=False)
         ]
-        found = across_seams(look.tiles, placed)
+        found, cut = across_seams(look.tiles, placed)
         if isinstance(self.view, Pyramid):
-            found = found[self.view.answers_for(found.boxes, look.octave)]
-        size = sample.width, sample.height
-        return replace(
-            found, boxes=boxes.clip(carry(found.boxes, whole(look.size), whole(size)), *size)
-        )
+            trusted = self.view.answers_for(found.boxes, look.octave)
+            found, cut = found[trusted], cut[trusted]
+        corners = boxes.clip(carry(found.boxes, whole(look.size), whole(size)), *size)
+        return replace(found, boxes=corners), cut
 
     def _per_photo(self, samples: Sequence[Sample], workers: int) -> Iterator[Detections]:
         def load(indices: list[int]) -> dict[int, list[_Pass]]:
@@ -126,10 +130,9 @@ class Finder:
             looks = (look for passes in photos.values() for look in passes)
             seen = iter(self._look([picture for look in looks for picture in look.pictures]))
             for index, passes in photos.items():
-                found = Detections.join(
-                    self._of_pass(look, [*islice(seen, len(look.tiles))], samples[index])
-                    for look in passes
-                )
+                size = samples[index].width, samples[index].height
+                parts, cut = zip(*(self._of_pass(look, seen, size) for look in passes), strict=True)
+                found = without_fragments(Detections.join(parts), np.concatenate(cut))
                 columns = map(torch.from_numpy, (found.boxes, found.scores, found.labels))
                 found = found[batched_nms(*columns, NMS_IOU).numpy()]
                 yield replace(found, images=found.images + index)

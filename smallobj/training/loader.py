@@ -1,5 +1,6 @@
 """Make batches ahead of the loop, so that a GPU never waits for one."""
 
+import os
 import shutil
 import sys
 from collections.abc import Generator
@@ -36,9 +37,10 @@ class _Steps(Dataset[Batch | Exception]):
             return error
 
 
-def _can_fork() -> bool:
+def _can_fork(batches: Batches, workers: int, loaders: int) -> bool:
     """Workers hand their batches over in shared memory, of which a container may have little."""
-    return sys.platform == "linux" and shutil.disk_usage("/dev/shm").free >= 1 << 30
+    needed = 3 * workers * loaders * batches.most_bytes
+    return sys.platform == "linux" and shutil.disk_usage("/dev/shm").free >= needed
 
 
 def _forked(batches: Batches, steps: range, workers: int, pin: bool) -> Generator[Batch]:
@@ -50,6 +52,8 @@ def _forked(batches: Batches, steps: range, workers: int, pin: bool) -> Generato
         collate_fn=lambda made: made,
         pin_memory=pin,
         multiprocessing_context="fork",
+        # A signal to the process group must not kill them before the checkpoint is saved.
+        worker_init_fn=lambda _: os.setpgid(0, 0),
         generator=torch.Generator(),
     )
     # OpenCV's own threads do not survive a fork.
@@ -68,7 +72,9 @@ def load_batches(
     batches: Batches, steps: range, compute: Compute, workers: int | None
 ) -> Generator[Batch]:
     """The steps' batches in order. Processes make them where they can, and else threads."""
-    if (count := compute.loaders(workers)) > 1 and _can_fork():
+    if (count := compute.loaders(workers)) > 1 and _can_fork(
+        batches, count, compute.team.local_size
+    ):
         yield from _forked(batches, steps, count, pin=compute.device.type == "cuda")
     else:
         keeping = replace(batches, photos=Photos(_KEPT_PHOTOS))

@@ -3,6 +3,7 @@
 import math
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
 
@@ -15,11 +16,12 @@ from smallobj.progress import SILENT, Progress
 from smallobj.seeds import stable_hash
 from smallobj.training.batches import Batches
 from smallobj.training.checkpoint import Checkpoint, History, steps_in
-from smallobj.training.compute import Compute
+from smallobj.training.compute import Compute, tuned_for
 from smallobj.training.contract import Losses, as_input, as_targets
 from smallobj.training.interrupts import deferred_interrupts
 from smallobj.training.loader import Batch, load_batches
 from smallobj.training.schedule import Schedule
+from smallobj.training.views import ShorterSide
 
 _STEPS_AHEAD = 10
 """Reading a loss makes the program wait for a GPU, so it reads this many at a time."""
@@ -33,15 +35,21 @@ def _optimiser(model: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
             decay = schedule.weight_decay if parameter.ndim > 1 else 0.0
             groups.setdefault((rate, decay), []).append(parameter)
     settings = [{"params": ps, "lr": lr, "weight_decay": wd} for (lr, wd), ps in groups.items()]
-    if schedule.drops:
-        return torch.optim.SGD(settings, momentum=schedule.momentum, fused=True)
-    return torch.optim.AdamW(settings, fused=True)
+    if not schedule.drops:
+        return torch.optim.AdamW(settings, fused=True)
+    optimiser = torch.optim.SGD(settings, momentum=schedule.momentum, fused=True)
+    # If loss scaling skips the first step, fused SGD goes on with momentum that it never filled.
+    for parameter in chain.from_iterable(groups.values()):
+        optimiser.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    return optimiser
 
 
 class Learner:
     """A detector with its optimiser."""
 
     def __init__(self, model: nn.Module, schedule: Schedule, compute: Compute) -> None:
+        if compute.team.size > 1 and compute.device.type == "cuda":
+            nn.SyncBatchNorm.convert_sync_batchnorm(model)
         compute.place(model.train())
         self.model, self.schedule, self.compute = model, schedule, compute
         self.optimiser, self.scaler = _optimiser(model, schedule), compute.scaler()
@@ -113,6 +121,7 @@ def fit(model: nn.Module, batches: Batches, schedule: Schedule, place: Workplace
     )
     with (
         deferred_interrupts() as interrupted,
+        tuned_for(steady_shapes=not isinstance(batches.view, ShorterSide)),
         compute.minding_memory(lambda: f"{checkpoint.words} Try a lower --batch or --input-size."),
         closing(load_batches(own, steps, compute, place.workers)) as loaded,
     ):

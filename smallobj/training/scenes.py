@@ -104,7 +104,11 @@ def _start(rng: np.random.Generator, length: int, crop: int, span: Floats | None
 
 
 def plain_scene(
-    view: View, sample: Sample, rng: np.random.Generator, focus: Floats | None = None
+    view: View,
+    sample: Sample,
+    rng: np.random.Generator,
+    focus: Floats | None = None,
+    crop: Size | None = None,
 ) -> Scene:
     """A photo as the view shows it. A native crop holds `focus`, or else mostly some object."""
     size, aimed = (sample.width, sample.height), focus is not None
@@ -115,8 +119,8 @@ def plain_scene(
         focus = sample.objects.boxes[rng.integers(len(sample.objects))]
         aimed = rng.random() < AIMED_SHARE
     octave = 0 if focus is None else int(view.octave_of(focus))
-    small, crop = halved(size, octave), view.crop
+    small, crop = halved(size, octave), crop or (view.crop, view.crop)
     aim = focus * factors(size, small) if focus is not None and aimed else None
-    x, y = (_start(rng, small[n], crop, None if aim is None else aim[n::2]) for n in (0, 1))
+    x, y = (_start(rng, small[n], crop[n], None if aim is None else aim[n::2]) for n in (0, 1))
     photo = Scene(small, [Piece(sample, octave, whole(small), whole(small))])
-    return photo.shown((x, y, x + crop, y + crop), (crop, crop))
+    return photo.shown((x, y, x + crop[0], y + crop[1]), crop)

@@ -16,6 +16,7 @@ from smallobj.training.views import Size
 _SLACK = 2
 """Two tiles may place one object's middle this many pixels apart."""
 _SAME_OBJECT = 0.5
+_INSIDE = 0.8
 
 
 @dataclass(frozen=True)
@@ -100,14 +101,14 @@ def _links(
                 )
 
 
-def across_seams(tiles: Sequence[Tile], parts: Sequence[Detections]) -> Detections:
-    """One image's detections from each tile's, which are in the image's pixels.
+def across_seams(tiles: Sequence[Tile], parts: Sequence[Detections]) -> tuple[Detections, Bools]:
+    """One image's detections from each tile's, in the image's pixels, and which were cut.
 
     A tile answers for the boxes whose middle is in its core, so it sees whole any object that is no
     longer than the overlap. The cut parts of a longer object are joined.
     """
     if len(tiles) == 1:
-        return parts[0]
+        return parts[0], np.zeros(len(parts[0]), bool)
     from scipy.cluster.hierarchy import DisjointSet
 
     parts = [part[_owned(part.boxes, tile)] for tile, part in zip(tiles, parts, strict=True)]
@@ -121,5 +122,17 @@ def across_seams(tiles: Sequence[Tile], parts: Sequence[Detections]) -> Detectio
     for rows in (np.array(sorted(subset)) for subset in objects.subsets()):
         best, kept[rows] = rows[found.scores[rows].argmax()], False
         joined[best] = *found.boxes[rows, :2].min(axis=0), *found.boxes[rows, 2:].max(axis=0)
-        kept[best] = True
-    return replace(found, boxes=joined)[kept]
+        kept[best], cut[best] = True, cut[rows].all()
+    return replace(found, boxes=joined)[kept], cut[kept]
+
+
+def without_fragments(found: Detections, cut: Bools) -> Detections:
+    """Drop each cut box that lies in one of its class that was seen whole, and about as surely."""
+    parts, wholes = found[cut], found[~cut]
+    fragment = np.zeros(len(found), bool)
+    for row, box, label, score in zip(
+        np.flatnonzero(cut), parts.boxes, parts.labels, parts.scores, strict=True
+    ):
+        others = wholes.boxes[(wholes.labels == label) & (wholes.scores > score / 2)]
+        fragment[row] = (boxes.intersection(others, box) > _INSIDE * boxes.area(box)).any()
+    return found[~fragment]

@@ -14,8 +14,9 @@ from smallobj.evaluation.predictions import Foreign, Reading
 from smallobj.evaluation.scores import Scorer, Scores, Scoring
 from smallobj.files import shown
 from smallobj.sizes import COCO, Sizes
+from smallobj.structures import Sample
 from smallobj.workflows.options import Options
-from smallobj.workflows.runs import Run, only_classes
+from smallobj.workflows.runs import Run, label_mark, only_classes
 from smallobj.workflows.source import Source, settle, take_dataset
 
 _FEW_PER_CLASS = 30
@@ -120,6 +121,24 @@ def _classes_for(run: Run, source: Source) -> list[str]:
     return [name for name in source.classes if name in run.classes]
 
 
+def _learnt_from(run: Run, source: Source, samples: Sequence[Sample]) -> list[str]:
+    """The ids of the samples that the run knows by file, by labels, or in its dataset by id."""
+    files, marks, ids = (set(run.record[key]) for key in ("images", "labels", "ids"))
+    ours = run.folder in (stored.folder for stored in source.workspace.results("run"))
+    own_dataset = ours and run.record["origin"] == source.origin
+    known = [
+        sample.id
+        for sample, file in zip(samples, source.photo_digests(samples), strict=True)
+        if file in files or label_mark(sample) in marks or (own_dataset and sample.id in ids)
+    ]
+    if namesakes := sorted(ids.intersection(sample.id for sample in samples).difference(known)):
+        source.notes.append(
+            f"Scored {counted(len(namesakes), 'image')} that only share their name with one that "
+            f"the run learnt from: {some(namesakes)}. If they are those, the scores flatter."
+        )
+    return known
+
+
 def exam_for_stored(
     dataset: str | Path | None, options: Options, scoring: Scoring, run: Run
 ) -> Exam:
@@ -127,23 +146,20 @@ def exam_for_stored(
 
     A dataset that lists no splits is taken whole, apart from those.
     """
-    source = settle(take_dataset(dataset, options, newest_copy=True))
+    taken = take_dataset(dataset, options, newest_copy=True)
+    data = taken.dataset
+    whole = not (options.train_split or options.eval_split or any(data.splits.values()))
+    source = settle(taken, says=not whole)
     source.workspace.check_out("report", options)
-    data, split = source.dataset, source.splits.eval
-    if not (options.train_split or options.eval_split or any(data.splits.values())):
+    split = source.splits.eval
+    if whole:
         split, source.notes = Split("all", tuple(data.samples.values())), [*data.notes]
         options.progress.say(
-            "The dataset lists no splits, so all that the run has not seen is scored."
+            f"{taken.role}: {shown(data.root)}. It lists no splits, so all is scored."
         )
     source.options = replace(source.options, classes=_classes_for(run, source))
-    split, files = source.with_photos(split), set(run.record["images"])
-    # A photo that has been saved again since has other bytes, but the same id.
-    ours = run.folder in (stored.folder for stored in source.workspace.results("run"))
-    ids = set(run.record["ids"] if ours and run.record["origin"] == source.origin else ())
-    pairs = zip(split.samples, source.photo_digests(split.samples), strict=True)
-    return _exam(
-        source, split, scoring, [s.id for s, file in pairs if file in files or s.id in ids]
-    )
+    split = source.with_photos(split)
+    return _exam(source, split, scoring, _learnt_from(run, source, split.samples))
 
 
 def exam_for_files(

@@ -16,7 +16,7 @@ from smallobj.workflows.source import Source
 from smallobj.workflows.workspace import Workspace
 
 WEIGHTS = "weights.safetensors"
-_NEEDED = {"recipe", "classes", "seed", "source", "origin", "ids", "images"}
+_NEEDED = {"recipe", "classes", "seed", "source", "origin", "ids", "images", "labels"}
 
 
 def only_classes(
@@ -34,6 +34,11 @@ def only_classes(
     return [replace(sample, objects=narrowed(sample.objects)) for sample in samples]
 
 
+def label_mark(sample: Sample) -> str:
+    """What still tells an image with objects apart, once its file has been saved again."""
+    return fingerprint([sample.id, sample.width, sample.height, sample.objects.boxes.tolist()])
+
+
 @dataclass(frozen=True)
 class Run(Stored):
     """A finished run."""
@@ -45,7 +50,7 @@ class Run(Stored):
         try:
             record = {key: stored.record[key] for key in _NEEDED}
             return cls(stored.folder, stored.record, Recipe.stored(record["recipe"]))
-        except (KeyError, TypeError) as error:
+        except (LookupError, TypeError) as error:
             raise SmallObjError(f"{shown(stored.folder / RECORD)} is damaged ({error}).") from error
 
     @property

@@ -178,7 +178,7 @@ def _save_made_splits(workspace: Workspace, dataset: Dataset, splits: Splits) ->
     return folder
 
 
-def settle(taken: Taken) -> Source:
+def settle(taken: Taken, says: bool = True) -> Source:
     """Choose the splits, record them with the dataset, and say what was taken."""
     dataset, options = taken.dataset, taken.options
     workspace = Workspace(options.workspace)
@@ -189,9 +189,9 @@ def settle(taken: Taken) -> Source:
         f"{split.name} ({counted(len(split.samples), 'image')})"
         for split in (splits.train, splits.eval)
     )
-    options.progress.say(
-        f"{taken.role}: {shown(dataset.root)}, with {train} to train on and {eval_} to score on."
-    )
+    if says:
+        uses = f"{train} to train on and {eval_} to score on"
+        options.progress.say(f"{taken.role}: {shown(dataset.root)}, with {uses}.")
     notes = list(dataset.notes)
     if splits.made and splits.train.samples:
         saved = shown(_save_made_splits(workspace, dataset, splits))

@@ -22,7 +22,7 @@ from smallobj.training.team import Team
 from smallobj.workflows.advice import changed_source_notes
 from smallobj.workflows.generators import newer_generator_notes
 from smallobj.workflows.options import DEFAULTS, Options
-from smallobj.workflows.runs import WEIGHTS, Run, only_classes
+from smallobj.workflows.runs import WEIGHTS, Run, label_mark, only_classes
 from smallobj.workflows.source import Source, open_source
 from smallobj.workflows.workspace import key_of
 
@@ -50,7 +50,7 @@ def _sight_words(recipe: Recipe, matched: float | None) -> str:
     if matched is None:
         return f"{recipe.sight} The training split has no small objects."
     words = f"{recipe.sight} {matched:.0%} of the small training objects fit an anchor."
-    rest = " The others get only their nearest one, and are hard to learn."
+    rest = " The others get anchors that fit badly, and are hard to learn."
     return words + rest * (matched < _FEW_MATCHED)
 
 
@@ -198,6 +198,7 @@ class Training:
             "sizes": str(source.sizes),
             **outcome,
             "ids": [sample.id for sample in self._samples],
+            "labels": [label_mark(s) for s in source.splits.train.samples if len(s.objects)],
             "images": sorted(set(source.photo_digests(self._samples))),
         }
 

@@ -59,6 +59,16 @@ def test_a_tiny_object_keeps_its_best_anchor_against_a_big_one():
     assert rows[0, :2].tolist() == [1, 2] and (best[0] >= 1).tolist() == [True, True, False]
 
 
+def test_a_tiny_object_gets_every_proposal_anchor_that_holds_it():
+    network = ProposalNetwork(1, {16: shapes_of([128, 256], (0.5, 1, 2))}, ProposalRules())
+    boxes = torch.tensor([[0.0, 0, 0, 0], [301, 203, 321, 223]])
+    overlap, anchors, _ = network.fits(boxes, (800, 600))
+    holds = (anchors[:, :2] <= boxes[1, :2]).all(1) & (anchors[:, 2:] >= boxes[1, 2:]).all(1)
+    smallest = (anchors[:, 2:] - anchors[:, :2]).prod(1) < 129**2
+    empty, tiny = with_favourites(overlap, ties=True) > 1
+    assert tiny.equal(holds & smallest) and not empty.any()
+
+
 def test_sampling_keeps_the_share_and_takes_nothing_ignored():
     kinds = torch.multinomial(torch.tensor([[1, 1, 1], [1, 40, 0], [9, 1, 60.0]]), 120, True)
     positive, negative = kinds == 0, kinds == 1

@@ -8,7 +8,6 @@ from smallobj import read_dataset
 from smallobj.seeds import stream
 from smallobj.training import augmentations
 from smallobj.training.batches import Batches, Photos
-from smallobj.training.scenes import plain_scene
 from smallobj.training.views import Pyramid, ShorterSide, Square
 
 SCENE = [
@@ -68,8 +67,7 @@ def test_boxes_stay_on_their_objects(scene, monkeypatch, view, augment):
 def test_a_mosaic_has_up_to_four_photos_at_half_to_one_and_a_half_times(scene):
     rng, counts, scales = stream(0), set(), []
     for _ in range(200):
-        plain = [plain_scene(Pyramid(240, 195), scene.samples["empty"], rng) for _ in range(4)]
-        pieces = augmentations.mosaic(plain, rng).pieces
+        pieces = augmentations.mosaic(Pyramid(240, 195), [scene.samples["empty"]] * 4, rng).pieces
         counts.add(len(pieces))
         widest = max(pieces, key=lambda piece: piece.target[2] - piece.target[0])
         scales.append(np.ptp(widest.target[::2]) / np.ptp(widest.source[::2]))

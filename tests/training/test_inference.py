@@ -76,6 +76,18 @@ def test_each_object_is_found_once_in_original_pixels(tmp_path, view, tiling, sh
             assert abs(same - box).max(axis=1).min() <= error
 
 
+def test_a_part_whose_other_half_was_missed_is_no_second_object(tmp_path):
+    class MissesPartsOnTheLeft(FindsBlocks):
+        def one(self, image):
+            found = super().one(image)
+            return {key: column[found["boxes"][:, 0] > 0] for key, column in found.items()}
+
+    scene = {"a": [("drone", (200, 50, 520, 150))]}
+    samples = read_dataset(make_voc(tmp_path, scene, size=(600, 300))).samples.values()
+    finder = Finder(MissesPartsOnTheLeft(), Square(300), choose_compute("cpu"), Tiling(300, 75))
+    assert finder.detect([*samples], 1, SILENT).boxes.tolist() == [[200, 50, 520, 150]]
+
+
 def test_a_huge_photo_is_tiled_unasked(tmp_path):
     scene = [("drone", (2040, 5, 2056, 20))]
     samples = read_dataset(make_voc(tmp_path, {"a": scene}, size=(4096, 40))).samples.values()

@@ -1,4 +1,7 @@
 import math
+import os
+import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,7 +12,7 @@ from smallobj import SmallObjError, read_dataset
 from smallobj.training import checkpoint
 from smallobj.training.batches import Batches
 from smallobj.training.compute import choose_compute
-from smallobj.training.loop import Workplace, fit
+from smallobj.training.loop import Learner, Workplace, fit
 from smallobj.training.schedule import Schedule
 from smallobj.training.views import Square
 
@@ -68,6 +71,24 @@ def test_a_mishap_stops_with_its_cause_and_keeps_the_last_good_checkpoint(
     assert trained(drops=drops) == (history, weights, 5)
 
 
+def test_momentum_is_sound_after_loss_scaling_skips_the_first_step():
+    model, pictures = Toy(), torch.ones(1, 2, 2, 3, dtype=torch.uint8)
+    learner = Learner(model, Schedule(9, 0.1, 0.1, 0, drops=(9,)), choose_compute("cpu"))
+    model.mishap, model.calls = lambda loss: loss * math.inf, 3
+    learner.scaler, before = torch.GradScaler("cpu"), model.weight.tolist()
+    learner.learn((pictures, []), 0)
+    assert model.weight.tolist() == before
+    assert not any(state["momentum_buffer"].any() for state in learner.optimiser.state.values())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are processes only on Linux")
+def test_a_killed_worker_is_an_error(trained, monkeypatch):
+    monkeypatch.setattr(Batches, "__call__", lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+    monkeypatch.setattr("smallobj.training.loader._can_fork", lambda *_: True)
+    with pytest.raises(SmallObjError, match="worker that reads images was killed"):
+        trained(workers=2)
+
+
 def test_a_damaged_checkpoint_is_named(trained):
     FILE.write_bytes(b"cut short")
     with pytest.raises(SmallObjError, match=f"{FILE} is damaged"):
@@ -77,7 +98,7 @@ def test_a_damaged_checkpoint_is_named(trained):
 @pytest.mark.parametrize("forks", [False, True])
 def test_workers_change_nothing_and_name_a_damaged_photo(trained, voc, monkeypatch, forks):
     if not forks:
-        monkeypatch.setattr("smallobj.training.loader._can_fork", lambda: False)
+        monkeypatch.setattr("smallobj.training.loader._can_fork", lambda *_: False)
     assert trained(workers=2) == trained()
     for photo in voc.glob("JPEGImages/*"):
         photo.write_bytes(photo.read_bytes()[:99])

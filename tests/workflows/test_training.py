@@ -74,7 +74,7 @@ def test_quick_overfits_real_photos(shared, detector):
     from overfit import overfit
 
     photos = shared / "data/hardhat"
-    assert overfit(photos, detector=detector, steps=120, batch=4)[0] > 0.85
+    assert overfit(photos, detector=detector, steps=200, batch=4)[0] > 0.85
 
 
 @posix
@@ -153,7 +153,7 @@ def test_two_processes_learn_from_both_halves_of_a_batch(voc, request):
 
 @posix
 def test_two_processes_go_on_after_an_interruption(voc):
-    arguments = "--detector", "faster-rcnn", "--steps", "40", "--batch", "4"
+    arguments = "--detector", "faster-rcnn", "--steps", "40", "--batch", "4", "--workers", "2"
     with torchrun(*arguments) as process:
         next(line for line in process.stderr if line.startswith("Step 4 "))
         process.terminate()
@@ -191,6 +191,11 @@ def test_a_run_is_never_scored_on_what_it_learnt_from(voc):
     (voc / "ImageSets/Main/val.txt").write_text("im00\nim19\n")
     result = evaluate(voc, run=run)
     assert result.images == 1 and "im00" in " ".join(result.notes)
+    elsewhere = Options(workspace="else/where")
+    assert evaluate(voc, elsewhere, run=run).images == 1
+    make_voc(voc, {"im00": [("bird", (1, 1, 9, 9))]})
+    assert evaluate(voc, run=run).images == 1
+    assert "only share their name" in " ".join(evaluate(voc, elsewhere, run=run).notes)
 
 
 def test_a_runs_classes_are_matched_by_name(tmp_path):

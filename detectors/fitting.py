@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from smallobj.boxes import Floats, area, longer_side
-from smallobj.detectors.recipes import COARSE, FINE, REACH_IN_STRIDES, Recipe
+from smallobj.detectors.recipes import COARSE, FINE, FULL, REACH_IN_STRIDES, Recipe
 from smallobj.structures import Sample, all_objects
 from smallobj.training.views import Pyramid
 
@@ -28,7 +28,7 @@ def _strides(boxes: Floats) -> tuple[int, ...]:
     """Where few objects need the backbone's last stage, its time is better spent on a finer map."""
     if np.quantile(longer_side(boxes), 0.95) <= REACH_IN_STRIDES * FINE[-1]:
         return FINE
-    return (4, *COARSE) if np.mean(area(boxes) < TINY**2) >= _TINY_SHARE else COARSE
+    return FULL if np.mean(area(boxes) < TINY**2) >= _TINY_SHARE else COARSE
 
 
 def _crop(samples: Sequence[Sample], strides: tuple[int, ...]) -> int:

@@ -15,6 +15,8 @@ AUGMENTS = ("flip", "ssd", "yolo")
 PLAIN = "plain"
 COARSE = (8, 16, 32, 64)
 FINE = (4, 8, 16, 32)
+FULL = (4, 8, 16, 32, 64)
+"""The strides that a light pyramid can have."""
 REACH_IN_STRIDES = 4
 LIMITS = {"steps": (1, 10_000_000), "batch": (1, 4096), "input_size": (96, 4096)}
 
@@ -84,13 +86,11 @@ class Recipe:
     @classmethod
     def stored(cls, record: Mapping[str, Any]) -> Self:
         """The recipe in a run's record. Anything else raises `TypeError` or `LookupError`."""
-        recipe = cls(**record)
-        weights = _BY_WEIGHTS[recipe.backbone].weights
-        if recipe.name != "paper" and (*recipe.strides,) not in (FINE, COARSE, (4, *COARSE)):
-            raise LookupError("strides")
-        return replace(
-            recipe, backbone=weights, strides=(*recipe.strides,), ratios=(*recipe.ratios,)
-        )
+        recipe = replace(cls(**record), strides=(*record["strides"],), ratios=(*record["ratios"],))
+        strides_known = recipe.name == "paper" or recipe.strides in (FINE, COARSE, FULL)
+        if recipe.backbone not in _BY_WEIGHTS or not strides_known:
+            raise LookupError("no such network")
+        return recipe
 
     @property
     def two_stage(self) -> bool:
@@ -110,20 +110,17 @@ class Recipe:
         if self.name != "paper":
             return Schedule(steps, *rates, weight_decay=0.05, warm_up=steps / 20)
         if self.two_stage:
-            drops = (math.ceil(steps * 5 / 7),)
-            return Schedule(steps, *rates, 5e-4, steps / 140, drops, max_gradient=10)
-        return Schedule(
-            steps, *rates, 5e-4, drops=(math.ceil(steps * 2 / 3), math.ceil(steps * 5 / 6))
-        )
+            drop = math.ceil(steps * 5 / 7)
+            return Schedule(steps, *rates, 5e-4, steps / 140, (drop,), max_gradient=10)
+        drops = math.ceil(steps * 2 / 3), math.ceil(steps * 5 / 6)
+        return Schedule(steps, *rates, 5e-4, drops=drops)
 
     @property
     def title(self) -> str:
-        lacks = [
-            m
-            for m in ("context", "activation")
-            if self.detector == "cpssd" and not getattr(self, m)
-        ]
-        return f"{self.detector} ({', no '.join([self.name, *lacks])})"
+        lacks = (
+            "" if self.context == self.activation else "activation" if self.context else "context"
+        )
+        return f"{self.detector} ({self.name}{lacks and f', no {lacks}'})"
 
     @property
     def words(self) -> str:
@@ -142,20 +139,15 @@ class Recipe:
 
     @property
     def _batch_pixels(self) -> float:
-        return (
-            self.batch * self.input_size**2 * (4 / 3 if isinstance(self.view, ShorterSide) else 1)
-        )
+        usual_shape = 4 / 3 if isinstance(self.view, ShorterSide) else 1
+        return self.batch * self.input_size**2 * usual_shape
 
     @property
     def seconds(self) -> float:
         """Roughly how long training takes on two cores with bfloat16."""
-        extra = 0.06 * (self.strides == (4, *COARSE)) + 0.03 * (self.strides == FINE)
-        return (
-            self.steps
-            * self._batch_pixels
-            * (_BY_WEIGHTS[self.backbone].microseconds + extra)
-            / 1e6
-        )
+        finest_map = {FINE: 0.03, FULL: 0.09}.get(self.strides, 0)
+        microseconds = _BY_WEIGHTS[self.backbone].microseconds + finest_map
+        return self.steps * self._batch_pixels * microseconds / 1e6
 
     @property
     def memory(self) -> float:

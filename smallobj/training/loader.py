@@ -48,7 +48,7 @@ def _forked(batches: Batches, steps: range, workers: int, pin: bool) -> Generato
         _Steps(batches),
         batch_size=None,
         sampler=steps,
-        num_workers=workers,
+        num_workers=min(workers, len(os.sched_getaffinity(0))),
         collate_fn=lambda made: made,
         pin_memory=pin,
         multiprocessing_context="fork",

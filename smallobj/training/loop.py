@@ -3,12 +3,12 @@
 import math
 from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 from statistics import fmean
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from smallobj.errors import SmallObjError
@@ -21,6 +21,7 @@ from smallobj.training.contract import Losses, as_input, as_targets
 from smallobj.training.interrupts import deferred_interrupts
 from smallobj.training.loader import Batch, load_batches
 from smallobj.training.schedule import Schedule
+from smallobj.training.team import Team
 from smallobj.training.views import ShorterSide
 
 _STEPS_AHEAD = 10
@@ -94,16 +95,25 @@ def _diverged(what: str, step: int, checkpoint: Checkpoint) -> SmallObjError:
     )
 
 
-def _record(history: History, unread: list[Losses], stop: bool, place: Workplace) -> bool:
+def _read_into(history: History, unread: list[Losses], stop: bool, team: Team) -> bool:
     """Move the team's mean losses into the history, and say whether any process wants to stop."""
-    rows: Tensor = torch.stack([torch.stack(list(losses.values())) for losses in unread])
-    *steps, stops = place.compute.team.mean(
-        torch.cat([rows, torch.full_like(rows[:1], stop)])
-    ).tolist()
+    rows = torch.stack([torch.stack(list(losses.values())) for losses in unread])
+    *steps, stops = team.mean(torch.cat([rows, torch.full_like(rows[:1], stop)])).tolist()
     for name, column in zip(unread[0], zip(*steps, strict=True), strict=True):
         history.setdefault(name, []).extend(column)
     unread.clear()
     return any(stops)
+
+
+def _check_losses(history: History, steps: range, checkpoint: Checkpoint) -> None:
+    for step, (name, values) in product(steps, history.items()):
+        if not math.isfinite(values[step]):
+            raise _diverged(f"the {name} loss", step + 1, checkpoint)
+
+
+def recent_loss(history: History, steps: int) -> float:
+    """The mean loss over the last tenth of a training of so many steps."""
+    return sum(fmean(values[-math.ceil(steps / 10) :]) for values in history.values())
 
 
 def fit(model: nn.Module, batches: Batches, schedule: Schedule, place: Workplace) -> History:
@@ -115,10 +125,7 @@ def fit(model: nn.Module, batches: Batches, schedule: Schedule, place: Workplace
         progress.say(f"Going on from step {checkpoint.step:,}, where this run was interrupted.")
     steps, unread = range(checkpoint.step, schedule.steps), list[Losses]()
     own = replace(batches, share=team.part_of(batches.batch))
-    ahead, tenth = (
-        1 if compute.device.type == "cpu" else _STEPS_AHEAD,
-        math.ceil(schedule.steps / 10),
-    )
+    ahead = 1 if compute.device.type == "cpu" else _STEPS_AHEAD
     with (
         deferred_interrupts() as interrupted,
         tuned_for(steady_shapes=not isinstance(batches.view, ShorterSide)),
@@ -132,15 +139,11 @@ def fit(model: nn.Module, batches: Batches, schedule: Schedule, place: Workplace
             done, last, read = step + 1, step + 1 == schedule.steps, steps_in(history)
             if done % ahead and not last:
                 continue
-            stop = _record(history, unread, interrupted.is_set(), place)
-            for number in range(read, done):
-                for name in (
-                    n for n, values in history.items() if not math.isfinite(values[number])
-                ):
-                    raise _diverged(f"the {name} loss", number + 1, checkpoint)
-            if place.tells_loss and done // tenth > read // tenth:
-                loss = sum(fmean(values[-tenth:]) for values in history.values())
-                progress.say(f"Step {done:,} of {schedule.steps:,}: loss {loss:.3f}")
+            stop = _read_into(history, unread, interrupted.is_set(), team)
+            _check_losses(history, range(read, done), checkpoint)
+            if place.tells_loss and 10 * done // steps.stop > 10 * read // steps.stop:
+                loss = recent_loss(history, steps.stop)
+                progress.say(f"Step {done:,} of {steps.stop:,}: loss {loss:.3f}")
             if (saves := stop or checkpoint.due) or last:
                 if not learner.is_finite():
                     raise _diverged("a weight", done, checkpoint)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from statistics import fmean
 from typing import TYPE_CHECKING, Unpack
 
 from smallobj.detectors.fitting import fitted
@@ -155,7 +154,7 @@ class Training:
         """Train. Only a team's leader stores the run, and returns it."""
         from smallobj.detectors.build import batches_for, matched_share
         from smallobj.detectors.networks import build_detector
-        from smallobj.training.loop import Workplace, fit
+        from smallobj.training.loop import Workplace, fit, recent_loss
         from smallobj.training.weights import save_weights
 
         source, recipe, samples = self.source, self.recipe, self._samples
@@ -176,8 +175,7 @@ class Training:
             losses = fit(model, batches, recipe.schedule, place)
         if not compute.team.leads:
             return None
-        last = max(recipe.steps // 10, 1)
-        loss = sum(fmean(values[-last:]) for values in losses.values())
+        loss = recent_loss(losses, recipe.steps)
         record = self._record(compute=str(compute), small_matched=matched, loss=loss)
         with workspace.creating("run", recipe.detector, options) as draft:
             save_weights(model, draft.folder / WEIGHTS)

@@ -46,6 +46,10 @@ def test_cpssd_without_both_modules_is_ssd():
     assert recipe_for({"context": False, "activation": False}) == recipe_for({"detector": "ssd"})
 
 
+def test_a_missing_module_is_named():
+    assert recipe_for({"context": False}).title == "cpssd (quick, no context)"
+
+
 def test_a_misspelt_keyword_is_not_dropped():
     with pytest.raises(TypeError, match="step"):
         recipe_for({"step": 5})

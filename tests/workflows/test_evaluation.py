@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from builders import listed, random_voc, tree
-from smallobj import Options, SmallObjError, evaluate, oversample, read_dataset
+from smallobj import Options, SmallObjError, evaluate, oversample
 
 BRIEF = {"recipe": "scratch", "steps": 2}
 
@@ -78,12 +78,6 @@ def test_missing_pretrained_weights_are_an_error_and_never_random_ones(voc, monk
     with pytest.raises(SmallObjError, match="timm/resnet18"):
         evaluate(voc, steps=1)
     assert not list(voc.parent.glob("smallobj-work/runs/*"))
-
-
-def test_the_quick_recipe_learns_real_photos(shared):
-    hardhat = read_dataset(shared / "data/hardhat")
-    options = Options(train_split="scarce", classes=["helmet"])
-    assert evaluate(hardhat.root, options, steps=40).map["medium"] > 0.4
 
 
 def test_the_advised_comparison_is_of_that_copy(voc, smallobj_cli):

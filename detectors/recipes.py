@@ -32,13 +32,14 @@ class Trunk(NamedTuple):
 
 
 BACKBONES = {
-    "resnet18": Trunk("resnet18.a1_in1k", 0.3, 100),
-    "resnet50": Trunk("resnet50.tv_in1k", 0.8, 300),
-    "mobilenetv3": Trunk("mobilenetv3_large_100.ra_in1k", 0.3, 100),
-    "vgg16": Trunk("vgg16.tv_in1k", 2.0, 400),
-    PLAIN: Trunk(PLAIN, 0.11, 50),
+    "resnet18": Trunk("resnet18.a1_in1k", 0.28, 150),
+    "resnet50": Trunk("resnet50.tv_in1k", 0.65, 330),
+    "mobilenetv3": Trunk("mobilenetv3_large_100.ra_in1k", 0.32, 280),
+    "vgg16": Trunk("vgg16.tv_in1k", 1.8, 400),
+    PLAIN: Trunk(PLAIN, 0.1, 150),
 }
 _BY_WEIGHTS = {trunk.weights: trunk for trunk in BACKBONES.values()}
+_UNFROZEN_VGG = BACKBONES["vgg16"]._replace(microseconds=2.6, memory=1300)
 
 
 class Choices(TypedDict, total=False):
@@ -138,6 +139,10 @@ class Recipe:
         return f"It sees {seen[type(self.view)]}, from stride {self.strides[0]}."
 
     @property
+    def _trunk(self) -> Trunk:
+        return _UNFROZEN_VGG if isinstance(self.view, Square) else _BY_WEIGHTS[self.backbone]
+
+    @property
     def _batch_pixels(self) -> float:
         usual_shape = 4 / 3 if isinstance(self.view, ShorterSide) else 1
         return self.batch * self.input_size**2 * usual_shape
@@ -145,14 +150,14 @@ class Recipe:
     @property
     def seconds(self) -> float:
         """Roughly how long training takes on two cores with bfloat16."""
-        finest_map = {FINE: 0.03, FULL: 0.09}.get(self.strides, 0)
-        microseconds = _BY_WEIGHTS[self.backbone].microseconds + finest_map
+        finest_map = {FINE: 0.05, FULL: 0.09}.get(self.strides, 0)
+        microseconds = self._trunk.microseconds + finest_map
         return self.steps * self._batch_pixels * microseconds / 1e6
 
     @property
     def memory(self) -> float:
         """A step needs at least this many bytes."""
-        return self._batch_pixels * _BY_WEIGHTS[self.backbone].memory
+        return self._batch_pixels * self._trunk.memory
 
 
 def _named(detector: str, name: str) -> Recipe:

@@ -23,7 +23,7 @@ from smallobj.training.loop import Workplace, fit
 PHOTOS = 4
 SETTINGS = {
     "quick": {"steps": 300, "batch": 4},
-    "scratch": {"steps": 400, "batch": 8},
+    "scratch": {"steps": 1200, "batch": 8},
     "paper": {"steps": 120, "batch": 4, "augment": "flip", "flip": False},
 }
 PAPER_RCNN = {"steps": 300, "batch": 1, "input_size": 400, "learning_rate": 0.002}

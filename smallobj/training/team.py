@@ -45,7 +45,9 @@ class Team:
     @contextmanager
     def joined(self, on: "device") -> Iterator[None]:
         """Connect to the others for the block."""
-        import torch
+        # This module's default arguments hold on to the group that exists when it is first loaded,
+        # as any optimiser does. That group's threads would live on, and may abort Python's exit.
+        import torch.distributed.nn
         from torch import distributed
 
         if self.size == 1 or distributed.is_initialized():

@@ -116,6 +116,26 @@ def torchrun(*arguments):
     )
 
 
+TEAM_THREADS = """
+import pathlib, torch
+from smallobj.training.team import Team
+def threads():
+    return sum("gloo" in f.read_text() for f in pathlib.Path("/proc/self/task").glob("*/comm"))
+with Team(size=2).joined(torch.device("cpu")):
+    torch.optim.AdamW([torch.zeros(1, requires_grad=True)])
+    print(threads())
+print(threads())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_team_leaves_no_thread_behind_that_could_abort_the_exit():
+    alone = {"RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0"}
+    out = subprocess.check_output([sys.executable, "-c", TEAM_THREADS], env=os.environ | alone)
+    during, after = map(int, out.split())
+    assert during > after == 0
+
+
 @posix
 def test_two_processes_learn_from_both_halves_of_a_batch(voc, request):
     with torchrun("--steps", "1") as process:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from smallobj.augment.strategies import DEFAULT_STRATEGY
+from smallobj.augment.settings import DEFAULT_STRATEGY
 from smallobj.cli.options import FOREIGN, PASTING, SCORING, TRAINING, group, workflow
 from smallobj.cli.terminal import print_table
 from smallobj.errors import counted

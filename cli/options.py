@@ -71,7 +71,15 @@ TRAINING = (
 )
 PASTING = (
     click.option(
-        "--per-object", default=3, show_default=True, help="Pastes per small host object."
+        "--amount",
+        type=float,
+        help="New images per training image, such as 0.5.  [default: the strategy's own]",
+    ),
+    click.option(
+        "--per-object",
+        default=3,
+        show_default=True,
+        help="Pastes per small host object, in strategies 1 to 5.",
     ),
     click.option(
         "--min-crops",

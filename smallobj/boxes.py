@@ -1,5 +1,7 @@
 """Box geometry. A box is `x0, y0, x1, y1`: 0-based, end-exclusive, in pixels."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -40,6 +42,12 @@ def iou(a: Floats | Ints, b: Floats | Ints) -> Floats:
 def clip(boxes: Floats, width: float, height: float) -> Floats:
     """Cut boxes to an image."""
     return np.clip(boxes, 0, (width, height, width, height))
+
+
+def carry(found: Floats, before: Sequence[float], after: Sequence[float]) -> Floats:
+    """Move boxes as the rectangle `before` moves to become `after`."""
+    scale = [(after[n + 2] - after[n]) / (before[n + 2] - before[n]) for n in (0, 1, 0, 1)]
+    return (found - [*before[:2]] * 2) * scale + [*after[:2]] * 2
 
 
 def centred_in(boxes: Floats, window: Floats | Rect) -> Bools:

@@ -7,9 +7,10 @@ import cv2
 import numpy as np
 
 from smallobj import boxes
-from smallobj.boxes import Bools, Rect
+from smallobj.augment.looks import Look
+from smallobj.boxes import Bools, Ints, Rect
 from smallobj.data.crops import PatchBank
-from smallobj.structures import Objects, Sample
+from smallobj.structures import Dataset, Objects, Sample
 
 GAP = 1
 """Free pixels between a paste and any other box."""
@@ -21,8 +22,8 @@ class Piece:
     """A window of a photo or of a generated patch. A mask, if there is one, fills the window."""
 
     source: Sample | PatchBank
-    index: int
-    """The object in the photo, or the patch in the bank."""
+    index: int | None
+    """The object in the photo, or the patch in the bank. `None` is all that the window shows."""
     window: Rect
     mask: Bools | None = None
 
@@ -35,6 +36,9 @@ class Placement:
     target: Rect
     flip: bool
     objects: Objects
+    origins: Ints | None = None
+    """Each object's index in the photo, where the piece is not one object."""
+    look: Look | None = None
 
     @property
     def kind(self) -> str:
@@ -51,6 +55,8 @@ class Canvas:
     host: Sample
     tag: str
     placements: tuple[Placement, ...]
+    blank: bool = False
+    """Whether it starts grey and empty, and takes only the host's size, folder and format."""
 
     @property
     def id(self) -> str:
@@ -62,6 +68,22 @@ class Canvas:
         return Objects.join(placement.objects for placement in self.placements)
 
 
+class Names:
+    """Endings for the names of new images, which no image of the dataset has."""
+
+    def __init__(self, dataset: Dataset, word: str) -> None:
+        self._taken = {sample.label_file.stem.casefold() for sample in dataset.samples.values()}
+        self._word, self._turns = word, Counter[Sample]()
+
+    def tag_for(self, host: Sample) -> str:
+        """The ending for a host's next new image."""
+        self._turns[host] += 1
+        tag = f"_{self._word}{self._turns[host]}"
+        while (host.label_file.stem + tag).casefold() in self._taken:
+            tag += "b"
+        return tag
+
+
 @dataclass
 class Plan:
     """The new images of a copy, and the pastes that were wanted but could not be made."""
@@ -69,6 +91,8 @@ class Plan:
     canvases: list[Canvas] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+    decision: list[str] = field(default_factory=list)
+    """What a strategy chose by itself, and why."""
 
 
 class FreeSpace:

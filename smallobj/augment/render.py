@@ -1,18 +1,23 @@
 """Turn a plan into pixels. No random choice is made here."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from smallobj.augment.plan import Canvas, Piece, Placement
-from smallobj.boxes import extent, region
+from smallobj.boxes import area, extent, region
 from smallobj.data.crops import PatchBank
-from smallobj.data.images import Pixels, convert, read_pixels, resize
+from smallobj.data.images import PADDING, Pixels, convert, read_pixels, resize
 from smallobj.parallel import ordered_map
 from smallobj.progress import Progress
 from smallobj.structures import Sample
+
+T = TypeVar("T")
+_HELD_PIXELS = 150_000_000
+"""Pieces are cut out for as many images at a time as need about this many pixels."""
 
 Cut = tuple[Piece, tuple[int, int]]
 """A piece at a width and height."""
@@ -62,13 +67,43 @@ def cut_sprites(
     return {key: sprite for sprites in done for key, sprite in sprites.items()}
 
 
+def _blank(canvas: Canvas, sprites: Mapping[Cut, Sprite]) -> Pixels:
+    """A grey image. It has colour if any piece has, and 16 bits or alpha only if all have."""
+    parts = [sprites[_cut_of(placement)].pixels for placement in canvas.placements]
+    channels = {part.shape[2] for part in parts}
+    depth = np.uint16 if all(part.dtype == np.uint16 for part in parts) else np.uint8
+    grey = np.full((1, canvas.host.width, 1), PADDING, np.uint8)
+    row = convert(grey, channels.pop() if len(channels) == 1 else 3, depth)
+    return row.repeat(canvas.host.height, axis=0)
+
+
 def render(canvas: Canvas, sprites: Mapping[Cut, Sprite]) -> Pixels:
-    """The new image, with its host's depth and channels. Only the targets' pixels change."""
-    image = read_pixels(canvas.host)
+    """The new image. A host keeps its depth, its channels and all pixels but the targets'."""
+    image = _blank(canvas, sprites) if canvas.blank else read_pixels(canvas.host)
     for placement in canvas.placements:
         pixels, alpha = sprites[_cut_of(placement)]
+        pixels = placement.look.on(pixels) if placement.look else pixels
         pixels = convert(pixels, image.shape[2], image.dtype)
         # Writing through a mirrored view flips the sprite.
         target = image[region(placement.target)][:, :: -1 if placement.flip else 1]
         target[:] = pixels if alpha is None else (alpha * pixels + (1 - alpha) * target).round()
     return image
+
+
+def render_all(
+    canvases: Sequence[Canvas],
+    use: Callable[[Canvas, Pixels], T],
+    workers: int | None,
+    progress: Progress,
+) -> Iterator[T]:
+    """What `use` makes of each new image, in order, and with a bound on memory."""
+    needs = [area(np.array([p.target for p in canvas.placements])).sum() for canvas in canvases]
+    rounds = zip(np.cumsum(needs) // _HELD_PIXELS, canvases, strict=True)
+
+    def made(group: Sequence[Canvas]) -> Iterator[T]:
+        sprites = cut_sprites(group, workers, progress)
+        done = ordered_map(lambda canvas: use(canvas, render(canvas, sprites)), group, workers)
+        yield from progress.track(done, "Writing new images", len(group))
+
+    for _, pairs in groupby(rounds, lambda pair: pair[0]):
+        yield from made([canvas for _, canvas in pairs])

@@ -1,232 +1,31 @@
-"""The paper's five oversampling strategies, as plans. See docs/methods.md."""
+"""From a strategy's name to its plan. See docs/methods.md."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import count
+from collections.abc import Mapping, Sequence
 
-import numpy as np
-
-from smallobj.augment.donors import Donation, Donors
-from smallobj.augment.plan import Canvas, FreeSpace, Placement, Plan
-from smallobj.boxes import Ints
+from smallobj.augment.collage import plan_collages
+from smallobj.augment.mosaic import plan_mosaics
+from smallobj.augment.pastes import plan_pastes
+from smallobj.augment.plan import Plan
+from smallobj.augment.settings import PAPER_STRATEGIES, Pasting
 from smallobj.data.crops import PatchBank
-from smallobj.errors import SmallObjError, some, unknown
-from smallobj.seeds import stable_hash, stream
+from smallobj.errors import SmallObjError, some
 from smallobj.sizes import Sizes
-from smallobj.structures import Dataset, Objects, Sample, all_objects
-
-STRATEGIES = ("1", "2", "3", "4", "5")
-DEFAULT_STRATEGY = "3"
-GROWTH = 10
-MAX_GROWTH = 20
-"""Strategy 5 pastes until originals and pastes reach the first multiple, or all the second."""
-MAX_PER_OBJECT = 100
-SKIP_REASONS = {
-    "no_room": "the host has no free space of that size",
-    "no_donor": "every donor's box holds part of a neighbour, and there is no mask",
-}
+from smallobj.structures import Dataset, Sample, all_objects
 
 
-@dataclass(frozen=True)
-class Pasting:
-    """The settings of a copy."""
-
-    strategy: str
-    per_object: int = 3
-    flip: bool = False
-    classes: tuple[str, ...] | None = None
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        if self.strategy not in STRATEGIES:
-            raise unknown("strategy", self.strategy, STRATEGIES)
-        if not 1 <= self.per_object <= MAX_PER_OBJECT:
-            raise SmallObjError(f"--per-object must be from 1 to {MAX_PER_OBJECT}.")
-
-    @property
-    def generates(self) -> bool:
-        return self.strategy in ("4", "5")
-
-    @property
-    def switches_class(self) -> bool:
-        return self.strategy in ("3", "5")
-
-
-def small_counts(dataset: Dataset, samples: Sequence[Sample], sizes: Sizes) -> Ints:
-    """The number of small objects of each class."""
-    objects, images = all_objects(samples)
-    labels = objects.labels[sizes.is_small(objects.boxes, samples, images)]
-    return np.bincount(labels, minlength=len(dataset.classes))
-
-
-def pasted_labels(
-    dataset: Dataset, samples: Sequence[Sample], pasting: Pasting, sizes: Sizes
-) -> list[int]:
-    """The classes that a strategy pastes."""
-    labels, counts = dataset.labels_of(pasting.classes), small_counts(dataset, samples, sizes)
-    present = [label for label in labels if counts[label]]
-    if not present:
-        of = f" of {some(pasting.classes)}" if pasting.classes else ""
-        raise SmallObjError(
-            f"Nothing to paste: the training split has no small objects{of} "
-            f"({sizes.quantity} up to {sizes.label(sizes.small)}), and the strategies multiply "
-            "those. --sizes sets other limits."
-        )
-    if not pasting.switches_class:
-        return present
-    if pasting.classes:
-        return labels
-    # As in the paper, a class that is almost never small is not made small.
-    fewest = min(3, counts[present].mean() / 10)
-    return [label for label in present if counts[label] >= fewest]
-
-
-class _Planner:
-    def __init__(
-        self,
-        dataset: Dataset,
-        samples: Sequence[Sample],
-        pasting: Pasting,
-        sizes: Sizes,
-        banks: Mapping[int, PatchBank],
-    ) -> None:
-        self.plan, self._pasting, self._samples, self._sizes = Plan(), pasting, samples, sizes
-        self._donors = Donors(samples, banks, sizes, pasting.seed)
-        self._names = {sample.label_file.stem.casefold() for sample in dataset.samples.values()}
-        self._chosen = np.isin(np.arange(len(dataset.classes)), dataset.labels_of(pasting.classes))
-        self._totals = small_counts(dataset, samples, sizes) * self._chosen
-        self._originals = int(self._totals.sum())
-        self._pasted = 0
-
-        labels = sorted({*pasted_labels(dataset, samples, pasting, sizes), *banks})
-        pastes = self._totals * float(pasting.per_object)
-        if pasting.switches_class:
-            each = GROWTH - 1 if pasting.strategy == "5" else pasting.per_object
-            pastes[:] = each * self._originals / len(labels)
-        rare = [
-            name for n, name in enumerate(dataset.classes) if self._chosen[n] and n not in labels
-        ]
-        if rare and pasting.switches_class:
-            self.plan.notes.append(
-                f"Pasted no {some(rare, 20)}. Classes that are almost never small are left out, "
-                "unless --classes names them."
-            )
-        if pasting.strategy != "1":
-            lacking = [label for label in labels if not self._donors.prepare(label, pastes[label])]
-            labels = [label for label in labels if label not in lacking]
-            if names := some((dataset.classes[label] for label in lacking), 20):
-                self.plan.notes.append(
-                    f"Pasted no {names}: the training split has none that can be cut out alone."
-                )
-        self._labels = np.array(labels, dtype=np.int64)
-
-    def _small(self, host: Sample) -> Ints:
-        """The indices of a host's small objects of the chosen classes."""
-        small = self._sizes.is_small(host.objects.boxes, [host])
-        return np.flatnonzero(small & self._chosen[host.objects.labels])
-
-    def _own(self, host: Sample, rng: np.random.Generator) -> Iterator[Donation | None]:
-        """Each small object again, or the host's others of its class if it cannot be cut out."""
-        labels = host.objects.labels.tolist()
-        pieces = {index: self._donors.cut_out(host, index) for index in self._small(host).tolist()}
-        stand_ins = defaultdict(list)
-        for piece in filter(None, pieces.values()):
-            stand_ins[labels[piece.index]].append(piece)
-        for index, own in pieces.items():
-            usable = [own] if own else stand_ins[labels[index]]
-            for _ in range(self._pasting.per_object):
-                chosen = usable[rng.integers(len(usable))] if usable else None
-                yield self._donors.donate(chosen, host, rng) if chosen else None
-
-    def _donations(self, host: Sample, rng: np.random.Generator) -> Iterator[Donation | None]:
-        strategy, per_object = self._pasting.strategy, self._pasting.per_object
-        if strategy == "1":
-            yield from self._own(host, rng)
-            return
-        # A host without small objects, which only strategy 5 uses, is given as many as for one.
-        for label in (host.objects.labels[self._small(host)].tolist() or [-1]) * per_object:
-            choices = self._labels
-            if not len(choices):
-                yield None
-                continue
-            if strategy == "5":
-                choices = choices[self._totals[choices] == self._totals[choices].min()]
-            if self._pasting.switches_class:
-                label = int(rng.choice(choices))
-            yield self._donors.draw(label, host, rng) if label in choices else None
-
-    def _tag(self, host: Sample, turn: int) -> str:
-        """An ending for the host's name that no image of the dataset has with it."""
-        tag = f"_paste{turn}"
-        while (host.label_file.stem + tag).casefold() in self._names:
-            tag += "b"
-        return tag
-
-    def paste_on(self, host: Sample, turn: int) -> bool:
-        """Plan a new image from a host, and say whether anything fitted."""
-        rng, space = stream(self._pasting.seed, "paste", host.id, turn), FreeSpace(host)
-        carried = host.objects.labels[self._small(host)]
-        np.add.at(self._totals, carried, 1)
-        placements = []
-        for donation in self._donations(host, rng):
-            target = space.take(*donation.size, rng) if donation else None
-            if not donation or not target:
-                self.plan.skipped["no_room" if donation else "no_donor"] += 1
-                continue
-            flip = self._pasting.flip and self._pasting.strategy != "1" and rng.random() < 0.5
-            columns = (donation.label, False, donation.truncated)
-            label = Objects(np.array([target], np.float64), *(np.array([c]) for c in columns))
-            placements.append(Placement(donation.piece, target, flip, label))
-            self._totals[donation.label] += 1
-        if placements:
-            self.plan.canvases.append(Canvas(host, self._tag(host, turn), tuple(placements)))
-            self._pasted += len(placements)
-        else:
-            np.subtract.at(self._totals, carried, 1)
-        return bool(placements)
-
-    def paste_on_each(self) -> None:
-        """One new image for each image that has small objects."""
-        for host in self._samples:
-            if len(self._small(host)):
-                self.paste_on(host, 1)
-
-    def _grown(self) -> bool:
-        enough = self._originals + self._pasted >= GROWTH * self._originals
-        return enough or self._totals.sum() >= MAX_GROWTH * self._originals
-
-    def paste_until_grown(self) -> None:
-        """Go through all images, those with small objects first, as often as it takes."""
-        seed = self._pasting.seed
-        hosts: Iterable[Sample] = sorted(
-            self._samples, key=lambda s: (not len(self._small(s)), stable_hash(seed, s.id))
-        )
-        for turn in count(1):
-            hosts = [host for host in hosts if not self._grown() and self.paste_on(host, turn)]
-            if not hosts:
-                break
-        if 0 < self._pasted < (GROWTH - 1) * self._originals:
-            self.plan.notes.append(
-                f"Pasted {self._pasted:,} of the {(GROWTH - 1) * self._originals:,} objects that "
-                "strategy 5 aims for, because the images have little free space."
-            )
-
-
-def plan_pastes(
+def plan_copy(
     dataset: Dataset,
     samples: Sequence[Sample],
     pasting: Pasting,
     sizes: Sizes,
     banks: Mapping[int, PatchBank],
 ) -> Plan:
-    """Plan the new images for these training samples. It reads masks, but no photo."""
-    planner = _Planner(dataset, samples, pasting, sizes, banks)
-    if pasting.strategy == "5":
-        planner.paste_until_grown()
-    else:
-        planner.paste_on_each()
-    if not planner.plan.canvases:
-        causes = (f"{n:,} where {SKIP_REASONS[why]}" for why, n in planner.plan.skipped.items())
-        raise SmallObjError(f"Nothing was pasted. Skipped {', and '.join(causes)}.")
-    return planner.plan
+    """Plan the new images for these training samples. It may read masks, but no photo."""
+    if pasting.strategy in PAPER_STRATEGIES:
+        return plan_pastes(dataset, samples, pasting, sizes, banks)
+    if set(all_objects(samples)[0].labels.tolist()).isdisjoint(dataset.labels_of(pasting.classes)):
+        of = f" of {some(pasting.classes)}" if pasting.classes else ""
+        raise SmallObjError(f"Nothing to shrink: the training split has no objects{of}.")
+    if pasting.strategy == "mosaic":
+        return plan_mosaics(dataset, samples, pasting)
+    return plan_collages(dataset, samples, pasting, sizes)

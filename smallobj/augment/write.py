@@ -5,14 +5,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from smallobj.augment.plan import Canvas
-from smallobj.augment.render import cut_sprites, render
+from smallobj.augment.plan import Canvas, Placement
+from smallobj.augment.render import render_all
+from smallobj.data.images import Pixels
 from smallobj.data.splits import Splits
 from smallobj.data.voc_write import Mirror, files_of, untouched_splits, write_lists
 from smallobj.errors import SmallObjError
 from smallobj.files import shown, write_text
 from smallobj.parallel import ordered_map
 from smallobj.progress import Progress
+from smallobj.sizes import BUCKETS, Sizes
 from smallobj.structures import Dataset, Sample
 
 MANIFEST = "pastes.jsonl"
@@ -34,24 +36,36 @@ def _copied_files(dataset: Dataset, splits: Splits) -> list[Path]:
     return [file for sample in samples for file in files_of(dataset, sample)]
 
 
-def _manifest(canvas: Canvas, file: str, classes: Sequence[str]) -> Iterator[dict[str, Any]]:
+def _sources(placement: Placement) -> list[dict[str, Any]]:
+    """Where each object of a placement came from."""
+    piece = placement.piece
+    if not isinstance(piece.source, Sample):
+        return [{"generator": piece.source.name, "patch": piece.index}]
+    indices = [piece.index] if placement.origins is None else placement.origins.tolist()
+    return [{"image": piece.source.id, "object": n, "box": piece.window} for n in indices]
+
+
+def _manifest(
+    canvas: Canvas, file: str, classes: Sequence[str], sizes: Sizes
+) -> Iterator[dict[str, Any]]:
+    added = canvas.added
+    buckets = sizes.bucket_of(sizes.measure(added.boxes, [canvas.host]))
+    columns = (added.boxes.astype(int), added.labels, added.difficult, buckets)
+    rows = zip(*(column.tolist() for column in columns), strict=True)
     for placement in canvas.placements:
-        piece, objects = placement.piece, placement.objects
-        source: dict[str, Any]
-        if isinstance(piece.source, Sample):
-            source = {"image": piece.source.id, "object": piece.index, "box": piece.window}
-        else:
-            source = {"generator": piece.source.name, "patch": piece.index}
-        for box, label in zip(objects.boxes.astype(int).tolist(), objects.labels, strict=True):
+        for source, (box, label, difficult, bucket) in zip(_sources(placement), rows, strict=False):
             yield {
                 "image": canvas.id,
                 "file": file,
                 "host": canvas.host.id,
                 "class": classes[label],
                 "box": box,
+                "size": BUCKETS[bucket],
+                "difficult": difficult,
                 "kind": placement.kind,
-                "masked": piece.mask is not None,
+                "masked": placement.piece.mask is not None,
                 "flipped": placement.flip,
+                "target": placement.target,
                 "source": source,
             }
 
@@ -60,19 +74,19 @@ def write_copy(
     dataset: Dataset,
     splits: Splits,
     canvases: Sequence[Canvas],
+    sizes: Sizes,
     folder: Path,
     workers: int | None,
     progress: Progress,
 ) -> list[dict[str, Any]]:
     """Fill an empty folder, and return the lines of its manifest."""
     mirror = Mirror(dataset, folder)
-    sprites = cut_sprites(canvases, workers, progress)
 
-    def write(canvas: Canvas) -> list[dict[str, Any]]:
-        file = mirror.write_variant(canvas.host, canvas.tag, render(canvas, sprites), canvas.added)
-        return list(_manifest(canvas, file.relative_to(folder).as_posix(), dataset.classes))
+    def write(canvas: Canvas, pixels: Pixels) -> list[dict[str, Any]]:
+        file = mirror.write_variant(canvas.host, canvas.tag, pixels, canvas.added, canvas.blank)
+        return list(_manifest(canvas, file.relative_to(folder).as_posix(), dataset.classes, sizes))
 
-    written = progress.track(ordered_map(write, canvases, workers), "Pasting", len(canvases))
+    written = render_all(canvases, write, workers, progress)
     pastes = [paste for lines in written for paste in lines]
     files = _copied_files(dataset, splits)
     jobs = [files[start : start + _FILES_PER_JOB] for start in range(0, len(files), _FILES_PER_JOB)]

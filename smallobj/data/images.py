@@ -15,6 +15,8 @@ from smallobj.structures import Sample
 Pixels = NDArray[Any]
 """8-bit or 16-bit."""
 
+PADDING = 114
+"""The 8-bit grey of those parts of a picture that show no photo."""
 SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"})
 _JPEG = (".jpg", ".jpeg")
 # Halved colour resolution would smear a small object's colour past its box.

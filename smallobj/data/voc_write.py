@@ -38,12 +38,15 @@ class Mirror:
         lines = (tag.join(id_list.lines[id_]) + "\n" for id_, tag in ids if id_ in id_list.lines)
         self.path(id_list.file).write_bytes("".join(lines).encode())
 
-    def write_variant(self, host: Sample, tag: str, pixels: Pixels, added: Objects) -> Path:
-        """Write a changed image beside its host, with the host's labels and the added ones."""
+    def write_variant(
+        self, host: Sample, tag: str, pixels: Pixels, added: Objects, alone: bool
+    ) -> Path:
+        """Write a new image beside its host, with the added labels `alone` or after the host's."""
         name = host.label_file.stem + tag
         image = self.path(host.photo).with_name(name + suffix_for(pixels, host.photo.suffix))
         write_image(image, pixels)
-        document = Document.of(host, self.dataset.classes)
+        classes = self.dataset.classes
+        document = Document.blank(classes) if alone else Document.of(host, classes)
         document.describe(image.name, pixels.shape)
         document.add(added)
         self.path(host.label_file).with_name(f"{name}.xml").write_bytes(document.to_bytes())

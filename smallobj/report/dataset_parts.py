@@ -70,7 +70,7 @@ def copy_sections(copies: Sequence[CopyView]) -> list[Section]:
     """Pastes as they were saved, and samples of the generators behind them."""
     pastes: list[Block] = [
         Gallery(
-            f"{copy.name}: {len(copy.pastes)} of {copy.pasted:,} pasted objects, with their labels",
+            f"{copy.name}: {len(copy.pastes)} of {copy.pasted:,} new objects, with their labels",
             [(view, (paste["class"], paste["kind"])) for paste, view in copy.pastes],
         )
         for copy in copies

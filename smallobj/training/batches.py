@@ -10,11 +10,11 @@ import cv2
 import numpy as np
 
 from smallobj.boxes import Bools, Floats, Ints
-from smallobj.data.images import Pixels, convert, read_pixels, resize
+from smallobj.data.images import PADDING, Pixels, convert, read_pixels, resize
 from smallobj.seeds import stream
 from smallobj.structures import Sample
 from smallobj.training import augmentations
-from smallobj.training.scenes import PADDING, plain_scene
+from smallobj.training.scenes import plain_scene
 from smallobj.training.views import Pyramid, Size, View, halved
 
 MIN_VISIBLE = 0.6

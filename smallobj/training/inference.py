@@ -18,7 +18,8 @@ from smallobj.structures import Detections, Sample
 from smallobj.training.batches import stacked
 from smallobj.training.compute import Compute
 from smallobj.training.contract import NMS_IOU, as_input
-from smallobj.training.scenes import carry, whole
+from smallobj.boxes import carry
+from smallobj.training.scenes import whole
 from smallobj.training.tiles import Tile, Tiling, across_seams, without_fragments
 from smallobj.training.views import Pyramid, Size, Square, View, halved
 

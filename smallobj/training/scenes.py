@@ -6,24 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from smallobj import boxes
-from smallobj.boxes import Bools, Floats, Ints, Rect
-from smallobj.data.images import Pixels, resize
+from smallobj.boxes import Bools, Floats, Ints, Rect, carry
+from smallobj.data.images import PADDING, Pixels, resize
 from smallobj.structures import Columns, Sample
 from smallobj.training.views import Pyramid, Size, View, factors, halved
 
-PADDING = 114
 AIMED_SHARE = 0.85
 """The share of native crops that are placed over an object. The others fall anywhere."""
 
 
 def whole(size: Size) -> Rect:
     return 0, 0, *size
-
-
-def carry(found: Floats, before: Sequence[float], after: Sequence[float]) -> Floats:
-    """Move boxes as the rectangle `before` moves to become `after`."""
-    scale = [(after[n + 2] - after[n]) / (before[n + 2] - before[n]) for n in (0, 1, 0, 1)]
-    return (found - [*before[:2]] * 2) * scale + [*after[:2]] * 2
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import shlex
 from dataclasses import asdict
 
-from smallobj.augment.strategies import Pasting
+from smallobj.augment.settings import Pasting
 from smallobj.data.voc_layout import stamp
 from smallobj.files import Stored, shown
 from smallobj.workflows.workspace import Workspace

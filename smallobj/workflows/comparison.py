@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from smallobj.augment.strategies import DEFAULT_STRATEGY, STRATEGIES, Pasting
+from smallobj.augment.settings import DEFAULT_STRATEGY, STRATEGIES, Pasting
 from smallobj.detectors.recipes import Choices, Recipe, recipe_for
 from smallobj.errors import SmallObjError, counted, unknown
 from smallobj.evaluation.coverage import Coverage, unevenness
@@ -69,10 +69,11 @@ def _copies(
         own = replace(source, notes=[])
         copy = make_copy(own, pasting, unasked)
         source.notes += [f"Strategy {pasting.strategy}: {note}" for note in copy.notes]
-        source.options.progress.say(
-            f"Strategy {pasting.strategy} pastes {counted(copy.pasted, 'object')}: "
-            f"{shown(copy.copy)}."
+        made = (
+            f"Strategy {pasting.strategy} puts {counted(copy.pasted, 'object')} into "
+            f"{counted(copy.new_images, 'new image')}: {shown(copy.copy)}."
         )
+        source.options.progress.say("\n".join([*copy.decision, made]))
         copies[pasting.strategy] = source.of_copy(copy.copy)
     return copies
 
@@ -147,6 +148,7 @@ def compare(
     predictions: Mapping[str, Paths] | None = None,
     names: str | Path | None = None,
     skip_unknown: bool = False,
+    amount: float | None = None,
     per_object: int = 3,
     flip_pastes: bool = False,
     min_crops: int = generators.ENOUGH_CROPS,
@@ -171,6 +173,7 @@ def compare(
         skip_unknown=skip_unknown or None,
         strategies=strategies,
         seeds=seeds,
+        amount=amount,
         per_object=None if per_object == Pasting.per_object else per_object,
         flip_pastes=flip_pastes or None,
         **choices,
@@ -180,7 +183,8 @@ def compare(
     if not 1 <= (count := SEEDS if seeds is None else seeds) <= MAX_SEEDS:
         raise SmallObjError(f"--seeds must be from 1 to {MAX_SEEDS}.")
     pastings = [
-        pasting_for(name, per_object, flip_pastes, options) for name in _strategies(strategies)
+        pasting_for(name, amount, per_object, flip_pastes, options)
+        for name in _strategies(strategies)
     ]
     source = open_source(dataset, replace(options, out=None))
     source.workspace.check_out("report", options)

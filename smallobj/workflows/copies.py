@@ -3,22 +3,19 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from itertools import compress
 from pathlib import Path
 
 from smallobj.augment.plan import Plan
-from smallobj.augment.strategies import (
-    DEFAULT_STRATEGY,
-    Pasting,
-    pasted_labels,
-    plan_pastes,
-    small_counts,
-)
+from smallobj.augment.pastes import pasted_labels, small_counts
+from smallobj.augment.settings import DEFAULT_STRATEGY, PAPER_STRATEGIES, Pasting
+from smallobj.augment.strategies import plan_copy
 from smallobj.augment.write import MANIFEST, write_copy
 from smallobj.data.crops import PatchBank
 from smallobj.data.voc_layout import stamp
 from smallobj.errors import counted, some
 from smallobj.files import CONTACT_SHEET, Record, Stored, shown, write_record
-from smallobj.report.sheets import paste_sheet
+from smallobj.report.contact_sheet import contact_sheet
 from smallobj.workflows import generators
 from smallobj.workflows.options import DEFAULTS, Options
 from smallobj.workflows.source import Source, open_source
@@ -27,14 +24,14 @@ from smallobj.workflows.workspace import key_of
 
 @dataclass(frozen=True)
 class ClassPastes:
-    """One class's small objects in the training split, and where the pasted ones came from."""
+    """One class's small objects in the training split, and where the new ones came from."""
 
     before: int
     real: int
     shrunk: int
     generated: int
     after: int
-    """Also counts the hosts' own small objects, which the new images show again."""
+    """Also counts the hosts' own small objects, where the new images show them again."""
     generator: str | None
 
 
@@ -44,8 +41,11 @@ class CopyResult:
 
     copy: Path
     strategy: str
+    decision: list[str]
+    """What `auto` chose, and why."""
     new_images: int
     pasted: int
+    """The objects placed in new images, of any size and class."""
     skipped: dict[str, int]
     classes: dict[str, ClassPastes]
     manifest: Path
@@ -55,14 +55,15 @@ class CopyResult:
 
 def _summary(source: Source, plan: Plan, used: Mapping[int, Stored]) -> Record:
     dataset = source.dataset
-    kinds = Counter(
-        (label, placement.kind)
-        for canvas in plan.canvases
-        for placement in canvas.placements
-        for label in placement.objects.labels.tolist()
-    )
+    kinds: Counter[tuple[int, str]] = Counter()
+    for canvas in plan.canvases:
+        added = canvas.added
+        made = [p.kind for p in canvas.placements for _ in range(len(p.objects))]
+        small = source.sizes.is_small(added.boxes, [canvas.host])
+        kinds.update(compress(zip(added.labels.tolist(), made, strict=True), small))
     before = small_counts(dataset, source.splits.train.samples, source.sizes)
-    repeated = small_counts(dataset, [canvas.host for canvas in plan.canvases], source.sizes)
+    hosts = [canvas.host for canvas in plan.canvases if not canvas.blank]
+    repeated = small_counts(dataset, hosts, source.sizes)
     classes = {}
     for label in dataset.labels_of(source.options.classes):
         real, shrunk, generated = (kinds[label, kind] for kind in ("real", "shrunk", "generated"))
@@ -71,8 +72,9 @@ def _summary(source: Source, plan: Plan, used: Mapping[int, Stored]) -> Record:
         row = ClassPastes(int(before[label]), real, shrunk, generated, after, generator)
         classes[dataset.classes[label]] = asdict(row)
     return {
+        "decision": plan.decision,
         "new_images": len(plan.canvases),
-        "pasted": kinds.total(),
+        "pasted": sum(len(p.objects) for canvas in plan.canvases for p in canvas.placements),
         "skipped": dict(plan.skipped),
         "classes": classes,
         "notes": plan.notes,
@@ -80,14 +82,16 @@ def _summary(source: Source, plan: Plan, used: Mapping[int, Stored]) -> Record:
 
 
 def _result(copy: Stored, notes: list[str]) -> CopyResult:
-    summary = copy.record["summary"]
+    summary, strategy = copy.record["summary"], copy.record["settings"]["strategy"]
     classes = {name: ClassPastes(**row) for name, row in summary["classes"].items()}
     notes = [*dict.fromkeys(notes), *summary["notes"]]
-    if shrunk := some((name for name, row in classes.items() if row.shrunk), 20):
+    shrunk = some((name for name, row in classes.items() if row.shrunk), 20)
+    if shrunk and strategy in PAPER_STRATEGIES:
         notes.append(f"Shrank bigger objects where usable small ones were too few: {shrunk}.")
     return CopyResult(
         copy=copy.folder,
-        strategy=copy.record["settings"]["strategy"],
+        strategy=strategy,
+        decision=summary["decision"],
         new_images=summary["new_images"],
         pasted=summary["pasted"],
         skipped=summary["skipped"],
@@ -111,27 +115,31 @@ def oversample(
     options: Options = DEFAULTS,
     *,
     strategy: int | str = DEFAULT_STRATEGY,
+    amount: float | None = None,
     per_object: int = 3,
     flip: bool = False,
     min_crops: int = generators.ENOUGH_CROPS,
     generator_steps: int = generators.STEPS,
 ) -> CopyResult:
-    """Write a copy whose training split also has new images, with small objects pasted in.
+    """Write a copy whose training split also has new images, with many small objects.
 
+    `amount` is the number of new images per training image. By default the strategy decides.
     Strategies 4 and 5 first train a generator for each pasted class that has none, if it has
     `min_crops` objects of any size.
     """
-    pasting = pasting_for(strategy, per_object, flip, options)
+    pasting = pasting_for(strategy, amount, per_object, flip, options)
     unasked = generators.Unasked(min_crops, generator_steps)
     source = open_source(dataset, options)
     _note_twins(source)
     return make_copy(source, pasting, unasked)
 
 
-def pasting_for(strategy: int | str, per_object: int, flip: bool, options: Options) -> Pasting:
+def pasting_for(
+    strategy: int | str, amount: float | None, per_object: int, flip: bool, options: Options
+) -> Pasting:
     """The settings of a copy, with the classes and the seed of the shared options."""
     classes = tuple(sorted(set(options.classes))) if options.classes else None
-    return Pasting(str(strategy), per_object, flip, classes, options.seed)
+    return Pasting(str(strategy), amount, per_object, flip, classes, options.seed)
 
 
 def make_copy(source: Source, pasting: Pasting, unasked: generators.Unasked) -> CopyResult:
@@ -141,9 +149,9 @@ def make_copy(source: Source, pasting: Pasting, unasked: generators.Unasked) -> 
     workspace.check_out("copy", options)
     if source.copy:
         source.notes.append("The dataset is a copy itself, so its pastes count as real objects.")
-    labels = pasted_labels(data, splits.train.samples, pasting, source.sizes)
     used = {}
     if pasting.generates:
+        labels = pasted_labels(data, splits.train.samples, pasting, source.sizes)
         optional = data.labels_of(pasting.classes) if pasting.switches_class else ()
         used = generators.generators_for(source, labels, optional, unasked)
 
@@ -164,12 +172,15 @@ def make_copy(source: Source, pasting: Pasting, unasked: generators.Unasked) -> 
         return _result(stored, source.notes)
 
     banks = {label: PatchBank.load(generator.folder) for label, generator in used.items()}
-    plan = plan_pastes(data, splits.train.samples, pasting, source.sizes, banks)
+    plan = plan_copy(data, splits.train.samples, pasting, source.sizes, banks)
     record = {"key": key, **inputs, "originals": source.originals}
     record["summary"] = _summary(source, plan, used)
     with workspace.creating("copy", f"strategy-{pasting.strategy}", options) as draft:
         folder = draft.folder
-        pastes = write_copy(data, splits, plan.canvases, folder, options.workers, options.progress)
+        pastes = write_copy(
+            data, splits, plan.canvases, source.sizes, folder, options.workers, options.progress
+        )
         write_record(folder, "copy", {**record, "stamp": stamp(folder, times=False)})
-        paste_sheet(folder, pastes).save(folder / CONTACT_SHEET, compress_level=1)
+        names = data.named(pasting.classes)
+        contact_sheet(folder, pastes, names).save(folder / CONTACT_SHEET, compress_level=1)
     return _result(Stored(draft.folder, record), source.notes)

@@ -162,7 +162,7 @@ def generators_for(
         raise SmallObjError(
             f"There is no generator to use. {causes} Train one with more images, by `smallobj "
             f"train-dcgan --auxiliary FOLDER --class {shlex.quote(classes[most])}`, "
-            "or use --strategy 3."
+            "or use --strategy auto."
         )
     return found
 

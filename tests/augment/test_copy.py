@@ -33,7 +33,7 @@ def test_a_copy_has_the_originals_and_leaves_out_overlapping_splits(voc):
     changed = {Path(name).name for name, digest in before.items() if after.get(name) != digest}
     assert changed == {"train.txt", "trainval.txt", "bird_train.txt"}
     assert set(read_dataset(copy).splits) == {"train", "val", "few"}
-    new = sorted({paste["image"] for paste in manifest(copy)})
+    new = list(dict.fromkeys(paste["image"] for paste in manifest(copy)))
     assert listed(copy, "train") == listed(voc, "train") + new
     assert read_dataset(copy).notes == ()
 
@@ -87,10 +87,10 @@ def test_a_copy_of_any_layout_without_lists_reads_back_with_its_splits(tmp_path,
         put(tmp_path / "d" / label.format(**names), xml_text(DRONE))
         put(tmp_path / "d" / image.format(**names), picture(DRONE, (100, 60), n))
     source = choose_splits(read_dataset("d"))
-    copy = read_dataset(oversample("d").copy)
+    copy = read_dataset(oversample("d", strategy="mosaic").copy)
     splits = choose_splits(copy)
     assert copy.notes == () and not splits.made and set(splits.eval.ids) == set(source.eval.ids)
-    assert set(splits.train.ids) == {i + tag for i in source.train.ids for tag in ("", "_paste1")}
+    assert set(splits.train.ids) == {i + tag for i in source.train.ids for tag in ("", "_mosaic1")}
     assert all(sample.image_file for sample in copy.samples.values())
 
 
@@ -98,7 +98,7 @@ def test_new_lines_follow_the_style_of_their_list(tmp_path):
     source = make_voc(
         tmp_path / "d", dict.fromkeys("gz", DRONE), {"train": ["g.png 1"], "val": "z"}
     )
-    assert listed(oversample(source).copy, "train") == ["g.png 1", "g_paste1.png 1"]
+    assert listed(oversample(source).copy, "train") == ["g.png 1", "g_auto1.png 1"]
 
 
 def test_a_copy_of_a_copy_replaces_no_image(voc):
@@ -109,7 +109,8 @@ def test_a_copy_of_a_copy_replaces_no_image(voc):
     assert tree(first.copy / "JPEGImages").items() <= tree(second.copy / "JPEGImages").items()
 
 
-def test_a_turned_host_gives_an_upright_image_without_exif(tmp_path):
+@pytest.mark.parametrize("strategy", ["3", "auto"])
+def test_a_turned_host_gives_an_upright_image_without_exif(tmp_path, strategy):
     source = make_voc(
         tmp_path / "d", dict.fromkeys("az", DRONE), {"train": "a", "val": "z"}, suffix=".jpg"
     )
@@ -117,11 +118,12 @@ def test_a_turned_host_gives_an_upright_image_without_exif(tmp_path):
     exif[0x112] = 6
     stored = Image.fromarray(picture(DRONE, (100, 60))).transpose(Image.Transpose.ROTATE_90)
     stored.save(source / "JPEGImages/a.jpg", exif=exif)
-    copy = oversample(source).copy
-    with Image.open(copy / "JPEGImages/a_paste1.jpg") as image:
+    copy = oversample(source, strategy=strategy).copy
+    new = listed(copy, "train")[-1]
+    with Image.open(copy / f"JPEGImages/{new}.jpg") as image:
         assert image.size == (100, 60) and not image.getexif()
-        for _, box, _ in read_objects(copy / "Annotations/a_paste1.xml"):
-            assert image.getpixel((box[0] + 5, box[1] + 5))[0] > 200
+        for _, box, _ in read_objects(copy / f"Annotations/{new}.xml"):
+            assert image.getpixel((box[0] + 5, box[1] + 5))[0] > 130
 
 
 def test_labels_without_photos_are_left_out_of_training_and_named(voc):
@@ -134,7 +136,8 @@ def test_labels_without_photos_are_left_out_of_training_and_named(voc):
 
 
 def test_the_voc_sample_grows_tenfold_without_an_overlap(shared):
-    from smallobj.augment.strategies import Pasting, plan_pastes
+    from smallobj.augment.pastes import plan_pastes
+    from smallobj.augment.settings import Pasting
     from smallobj.sizes import PAPER
 
     dataset = read_dataset(shared / "data/voc2007/VOCdevkit")

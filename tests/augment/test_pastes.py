@@ -19,7 +19,8 @@ from builders import (
 )
 from smallobj import Options, SmallObjError, oversample, read_dataset
 from smallobj.augment.plan import GAP, FreeSpace
-from smallobj.augment.strategies import Pasting, plan_pastes
+from smallobj.augment.pastes import plan_pastes
+from smallobj.augment.settings import Pasting
 from smallobj.data.splits import choose_splits
 from smallobj.sizes import PAPER
 from smallobj.structures import Objects, Sample
@@ -175,7 +176,7 @@ def test_nothing_pasted_is_an_error_that_names_the_cause(tmp_path, objects, caus
 def test_strategy_5_grows_ten_to_twenty_times_and_evenly(tmp_path, per_object):
     dataset = read_dataset(random_voc(tmp_path / "d", count=40))
     samples = choose_splits(dataset).train.samples
-    plan = plan_pastes(dataset, samples, Pasting("5", per_object), PAPER, {})
+    plan = plan_pastes(dataset, samples, Pasting("5", per_object=per_object), PAPER, {})
 
     def small_labels(groups):
         return [
@@ -217,7 +218,7 @@ def test_free_space_is_found_exactly_when_there_is_some():
 def test_objects_at_the_edge_are_donors_only_when_whole_ones_are_too_few(tmp_path):
     whole = [("drone", (5 + 10 * n, 20, 12 + 10 * n, 28)) for n in range(8)]
     source = one_host(tmp_path, [("drone", (0, 0, 9, 4)), *whole], (200, 160))
-    assert all(paste["source"]["object"] for paste in manifest(oversample(source).copy))
+    assert all(paste["source"]["object"] for paste in manifest(oversample(source, strategy=3).copy))
 
 
 def test_a_class_that_is_not_pasted_is_named_with_the_cause(tmp_path):

@@ -45,7 +45,7 @@ def test_tables_show_names_as_they_are(tmp_path, smallobj_cli):
         return next(line for line in lines if line.startswith(name)).split()[1:]
 
     assert row("split-sizes", "d") == ["2", "50%", "1", "0%", "0", "-", "3", "33%"]
-    assert row("oversample", "--strategy", 1)[:5] == ["2", "6", "0", "0", "10"]
+    assert row("oversample", "--strategy", 1) == ["2", "6", "0", "10"]
     assert row("evaluate", "--recipe", "scratch", "--steps", 1)[1::2] == [
         "(1)",
         "(1)",
@@ -70,6 +70,9 @@ def test_tables_show_names_as_they_are(tmp_path, smallobj_cli):
         ("oversample voc --classes bird,Drone", "'drone'"),
         ("oversample voc --strategy 6", "--strategy"),
         ("oversample voc --per-object 0", "--per-object"),
+        ("oversample voc --amount 0", "--amount"),
+        ("oversample voc --amount nan", "--amount"),
+        ("oversample voc --amount 500", "per training image"),
         ("oversample voc --seed -1", "--seed"),
         ("oversample voc --train-split trainval --eval-split val", "share 5 images"),
         ("train-dcgan voc", "--class"),
@@ -131,7 +134,7 @@ def test_long_work_shows_progress_and_time_left(voc, smallobj_cli, monkeypatch, 
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
     monkeypatch.setenv("TERM", "xterm")
     result = smallobj_cli("oversample", voc, "--json")
-    assert "Pasting" in result.err and "left" in result.err and result.json["pasted"]
+    assert "Writing new images" in result.err and "left" in result.err and result.json["pasted"]
 
 
 def test_the_data_commands_import_no_torch(voc):

@@ -81,10 +81,12 @@ def test_missing_pretrained_weights_are_an_error_and_never_random_ones(voc, monk
 
 
 def test_the_advised_comparison_is_of_that_copy(voc, smallobj_cli):
-    copy = oversample(voc, Options(train_split="val", eval_split="train"), flip=True).copy
+    copy = oversample(
+        voc, Options(train_split="val", eval_split="train"), flip=True, amount=0.5
+    ).copy
     advice = evaluate(**BRIEF).notes[-1].partition(": smallobj ")[2].split()
     arms = smallobj_cli(*advice, "--recipe", "scratch", "--steps", 2, "--seeds", 1, "--json").json
-    assert arms["eval_split"] == "train" and arms["arms"]["3"]["copy"] == str(copy)
+    assert arms["eval_split"] == "train" and arms["arms"]["auto"]["copy"] == str(copy)
 
 
 def test_a_copy_of_an_edited_dataset_is_said_to_be_old(voc):

@@ -1,0 +1,54 @@
+"""`mosaic`, the plain baseline: 2×2 and 3×3 grids of whole shrunk images."""
+
+from collections.abc import Iterator, Sequence
+from itertools import count, islice, pairwise, product
+
+import numpy as np
+
+from smallobj.augment.plan import Canvas, Names, Plan
+from smallobj.augment.settings import Pasting
+from smallobj.augment.windows import tile
+from smallobj.boxes import Rect, extent
+from smallobj.seeds import stream
+from smallobj.structures import Dataset, Sample
+
+GRIDS = (2, 3)
+
+
+def _in_turn(samples: Sequence[Sample], seed: int, purpose: str) -> Iterator[Sample]:
+    """Every sample once in a random order, again and again."""
+    for turn in count():
+        yield from (samples[n] for n in stream(seed, purpose, turn).permutation(len(samples)))
+
+
+def _cells(host: Sample, side: int) -> list[Rect]:
+    columns, rows = (np.arange(side + 1) * length // side for length in (host.width, host.height))
+    spans = product(pairwise(rows.tolist()), pairwise(columns.tolist()))
+    return [(x0, y0, x1, y1) for (y0, y1), (x0, x1) in spans if x0 < x1 and y0 < y1]
+
+
+def _centred(sample: Sample, cell: Rect) -> Rect:
+    """Where a photo lies in a cell. It keeps its shape, and is never enlarged."""
+    width, height = extent(cell)
+    scale = min(width / sample.width, height / sample.height, 1)
+    across, down = (max(round(length * scale), 1) for length in (sample.width, sample.height))
+    x, y = cell[0] + (width - across) // 2, cell[1] + (height - down) // 2
+    return x, y, x + across, y + down
+
+
+def plan_mosaics(dataset: Dataset, samples: Sequence[Sample], pasting: Pasting) -> Plan:
+    """Each grid has the size of its host, which fills one cell and has an object to work on."""
+    labels, seed = dataset.labels_of(pasting.classes), pasting.seed
+    hosts = [sample for sample in samples if np.isin(sample.objects.labels, labels).any()]
+    plan, names, others = Plan(), Names(dataset, "mosaic"), _in_turn(samples, seed, "cells")
+    wanted = pasting.images_for(len(samples)) or len(samples)
+    for number, host in enumerate(islice(_in_turn(hosts, seed, "hosts"), wanted)):
+        rng, cells = stream(seed, "mosaic", number), _cells(host, GRIDS[number % len(GRIDS)])
+        shown = [host, *islice(others, len(cells) - 1)]
+        flips = (rng.random(len(cells)) < 0.5 * pasting.flip).tolist()
+        tiles = (
+            tile(s, (0, 0, s.width, s.height), _centred(s, cells[place]), flip)
+            for s, place, flip in zip(shown, rng.permutation(len(cells)), flips, strict=True)
+        )
+        plan.canvases.append(Canvas(host, names.tag_for(host), tuple(tiles), blank=True))
+    return plan

@@ -1,0 +1,124 @@
+"""What `auto` reads from a training split's labels, and what it decides from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from smallobj.augment.settings import Pasting
+from smallobj.boxes import Bools, Floats
+from smallobj.errors import counted, some
+from smallobj.sizes import Sizes
+from smallobj.structures import Dataset, Sample, all_objects
+
+NEAR = 3
+"""Up to this many times the length of small, an object still brings much of its scene along."""
+LENGTHS = (0.4, 1.1)
+"""The range that objects are shrunk to, in lengths of the longest small object."""
+LEAST_SIDES = (3, 8)
+"""Shrinking stops where an object of the photo would fall below this width or length in pixels."""
+MOST_AMOUNT = 2.0
+LEAST_AMOUNT = 0.05
+_FAR_AMOUNT = 0.25
+_MOST_BIG_AMOUNT = 0.5
+_RARE = 0.5
+
+
+class Survey:
+    """Columns with a row for each object of the training split."""
+
+    def __init__(self, samples: Sequence[Sample], labels: Sequence[int], sizes: Sizes) -> None:
+        self.samples, self.sizes = samples, sizes
+        self.objects, self.images = objects, images = all_objects(samples)
+        self.chosen = np.isin(objects.labels, labels)
+        self.measured = sizes.measure(objects.boxes, samples, images)
+        self.lengths = (self.measured / sizes.small) ** (0.5 if sizes.by_area else 1)
+        """How many times too long each object is to be small."""
+        self.small, self.big = self.measured <= sizes.small, self.measured > sizes.medium
+
+        sides = np.sort(objects.boxes[:, 2:] - objects.boxes[:, :2], axis=1)
+        frames = np.array([(0, 0, sample.width, sample.height) for sample in samples])
+        sliver = (abs(objects.boxes - frames[images]) < 1).any(axis=1)
+        needs = (LEAST_SIDES / sides).max(axis=1).clip(max=1) * ~sliver
+        self.least_scales = np.zeros(len(samples))
+        """For each photo, the scale below which one of its objects would be lost."""
+        np.maximum.at(self.least_scales, images, needs)
+
+    def share(self, which: Bools) -> float:
+        """Of the objects of the chosen classes."""
+        return float(which[self.chosen].mean())
+
+    def odds(self, fitness: Floats | Bools) -> Floats:
+        """Each object's chance to be drawn. A class's grows with the root of what it offers.
+
+        An object counts less in a crowd, where it also comes along with its neighbours.
+        """
+        labels = self.objects.labels
+        fitness = fitness * self.chosen * np.where(self.objects.difficult, 1e-6, 1)
+        offered = np.bincount(labels, fitness).clip(1e-300)
+        spread = fitness / np.sqrt(np.bincount(self.images)[self.images])
+        odds = spread * (np.sqrt(offered) / np.bincount(labels, spread).clip(1e-300))[labels]
+        return np.asarray(odds / max(odds.sum(), 1e-300))
+
+    @property
+    def shrinkable(self) -> Floats:
+        """How well each object serves to be made small, up to 1."""
+        reachable = self.lengths * self.least_scales[self.images] <= 1
+        return np.asarray(np.minimum(NEAR / self.lengths, 1) ** 2 * np.where(reachable, 1, 1e-3))
+
+
+@dataclass(frozen=True)
+class Decision:
+    """How many new images are built around small objects and around big ones, and in words why."""
+
+    small_images: int
+    big_images: int
+    lengths: tuple[float, float]
+    words: list[str]
+
+
+def _amounts(survey: Survey) -> tuple[float, float]:
+    """New images per original, of both kinds. See docs/methods.md."""
+    near = survey.share(~survey.small & (survey.lengths <= NEAR))
+    small = max(MOST_AMOUNT * near**2, _FAR_AMOUNT * survey.share(~survey.small), LEAST_AMOUNT)
+    return small, min(survey.share(survey.big), _MOST_BIG_AMOUNT)
+
+
+def _favoured(survey: Survey, classes: Sequence[str]) -> list[str]:
+    """The classes that are drawn far more often than they occur, the most favoured first."""
+    labels = survey.objects.labels
+    usual = np.bincount(labels, survey.chosen) / survey.chosen.sum()
+    drawn = np.bincount(labels, survey.odds(survey.shrinkable))
+    gains = drawn / usual.clip(1e-300)
+    return [
+        classes[label] for label in np.argsort(-gains, kind="stable") if gains[label] > 1 + _RARE
+    ]
+
+
+def decide(survey: Survey, dataset: Dataset, pasting: Pasting) -> Decision:
+    """The dose and the sizes for a training split."""
+    small, big = _amounts(survey)
+    originals, sizes = len(survey.samples), survey.sizes
+    total = pasting.images_for(originals) or max(round((small + big) * originals), 1)
+    big_images = min(round(total * big / (small + big)), total - 1)
+    own = survey.lengths[survey.chosen & survey.small]
+    lengths = min(LENGTHS[0], float(np.quantile(own, 0.1)) if len(own) else 1), LENGTHS[1]
+
+    low, high = (sizes.small * length ** (2 if sizes.by_area else 1) for length in lengths)
+    span = " to ".join(sizes.label(float(f"{size:.2g}")) for size in (low, high))
+    near = survey.share(~survey.small & (survey.lengths <= NEAR))
+    words = [
+        f"Of {counted(int(survey.chosen.sum()), 'training object')}, "
+        f"{survey.share(survey.small):.0%} are small and {survey.share(survey.big):.0%} big. "
+        f"{near:.0%} become small when shrunk by {NEAR} or less.",
+        f"So auto makes {counted(total - big_images, 'image')} of scenes, each around an object of "
+        f"about {span} ({sizes.quantity}).",
+    ]
+    if big_images:
+        words.append(
+            f"It adds {counted(big_images, 'image')} of scenes around big objects, so that those "
+            "are not drowned out."
+        )
+    if favoured := _favoured(survey, dataset.classes):
+        words.append(f"Rare classes get more than their share: {some(favoured)}.")
+    return Decision(total - big_images, big_images, lengths, words)

@@ -1,0 +1,56 @@
+"""A copy's contact sheet: some new images whole, and some new objects magnified."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from smallobj.data.images import read_file, resize
+from smallobj.report.drawing import outlined
+from smallobj.report.sheets import MARGIN, PAPER, TILE, Paste, View, grid, paste_views
+
+_COLUMNS = 8
+_SCENES = 3
+_CAPTION = 20
+_COLOURS = {"real": "#50e678", "shrunk": "#ffcd3c", "generated": "#ff6edc"}
+
+
+def _scene(file: Path, pastes: Sequence[Paste], side: int) -> Image.Image:
+    pixels = read_file(file)
+    zoom = side / max(pixels.shape[:2])
+    pixels = resize(pixels, *(max(round(length * zoom), 1) for length in pixels.shape[1::-1]))
+    boxes = np.array([paste["box"] for paste in pastes]) * zoom
+    tile = Image.new("RGB", (side, side), PAPER)
+    tile.paste(outlined(pixels, boxes, [_COLOURS[paste["kind"]] for paste in pastes]))
+    return tile
+
+
+def _close_up(paste: Paste, view: View) -> Image.Image:
+    zoom = TILE / view.side
+    size = max(round(view.image.width * zoom), 1), max(round(view.image.height * zoom), 1)
+    tile = Image.new("RGB", (TILE, TILE + _CAPTION), PAPER)
+    tile.paste(view.image.resize(size, Image.Resampling.NEAREST))
+    draw, colour = ImageDraw.Draw(tile), _COLOURS[paste["kind"]]
+    # The outline lies just outside the box, so that it hides none of the object.
+    x0, y0, x1, y1 = (round(value * zoom) for value in view.box)
+    draw.rectangle((x0 - 1, y0 - 1, x1, y1), outline=colour)
+    caption = f"{' '.join(paste['class'].split())[:13]}, {paste['kind']}"
+    draw.text((2, TILE + 3), caption, colour, ImageFont.load_default(12))
+    return tile
+
+
+def contact_sheet(
+    folder: Path, pastes: Sequence[Paste], classes: Sequence[str], rows: int = 6
+) -> Image.Image:
+    """Read back from the copy as it was saved. Close-ups are of `classes`, in up to `rows`."""
+    side = _COLUMNS * (TILE + MARGIN) // _SCENES - MARGIN
+    files = list(dict.fromkeys(paste["file"] for paste in pastes))[:_SCENES]
+    scenes = [_scene(folder / f, [p for p in pastes if p["file"] == f], side) for f in files]
+    chosen = [paste for paste in pastes if paste["class"] in classes]
+    close_ups = [_close_up(*pair) for pair in paste_views(folder, chosen, _COLUMNS * rows)]
+    top, rest = grid(scenes, _SCENES), grid(close_ups, _COLUMNS)
+    sheet = Image.new("RGB", (max(top.width, rest.width), top.height + rest.height), PAPER)
+    sheet.paste(top)
+    sheet.paste(rest, (0, top.height))
+    return sheet

@@ -18,13 +18,16 @@ from smallobj.structures import Dataset, Sample
 
 SURROUNDINGS = 6
 """A scene is about this many of the longest small objects wide, or else a third of the image."""
-MAX_SHRUNK_SCENES = 16
+STRIPS = 0.4
+"""The share of shrunk scenes that are narrow. Far objects often have their surroundings hidden."""
+_STRIP_WIDTHS = (1.3, 2.5)
+MAX_SHRUNK_SCENES = 24
 """Per image. Any room that is left goes to big objects, or to background."""
 _MILD_SCALES = (0.8, 1.0)
 _STRETCH = 1.12
 """A scene is stretched by up to this, where that leaves no gap beside it."""
-_LEAST_ROOM = 2
-"""In lengths of the object. Less would show it without surroundings."""
+_LEAST_ROOM = 0.75
+"""In lengths of the longest small object. A narrower gap is filled with background."""
 _LEAST_GAP = 8
 _TRIES = 8
 
@@ -87,6 +90,9 @@ class _Collages:
         else:
             span = _even(room, max(SURROUNDINGS * limit, frame / 3) * rng.uniform(0.8, 1.25))
             scale = min(scale, rng.uniform(*self._lengths) * limit / long)
+            if rng.random() < STRIPS:
+                axis = rng.integers(2)
+                span[axis] = min(long * scale * rng.uniform(*_STRIP_WIDTHS), room[axis])
         return _Focus(image, core, max(scale, survey.least_scales[image]), span, big)
 
     def _placed(
@@ -102,8 +108,12 @@ class _Collages:
         fills = (shown * _STRETCH >= room) & (room <= window[2:] - window[:2])
         width, height = np.where(fills, room, shown.round()).clip(1, room).astype(int).tolist()
         target = cell[0], cell[1], cell[0] + width, cell[1] + height
-        flip, look = self._flip and rng.random() < 0.5, None if big else Look.drawn(scale, rng)
-        return tile(self._survey.samples[image], boxes.as_rect(window), target, flip, look)
+        sample = self._survey.samples[image]
+        flip, look = (
+            self._flip and rng.random() < 0.5,
+            None if big else Look.drawn(sample, scale, rng),
+        )
+        return tile(sample, boxes.as_rect(window), target, flip, look)
 
     def _scene(self, focus: _Focus, cell: Rect, rng: np.random.Generator) -> Placement:
         sample, room = self._survey.samples[focus.image], np.array(extent(cell))

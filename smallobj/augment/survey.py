@@ -13,7 +13,7 @@ from smallobj.structures import Dataset, Sample, all_objects
 
 NEAR = 3
 """Up to this many times the length of small, an object still brings much of its scene along."""
-LENGTHS = (0.4, 1.1)
+LENGTHS = (0.4, 1.0)
 """The range that objects are shrunk to, in lengths of the longest small object."""
 LEAST_SIDES = (3, 8)
 """Shrinking stops where an object of the photo would fall below this width or length in pixels."""
@@ -21,7 +21,11 @@ MOST_AMOUNT = 2.0
 LEAST_AMOUNT = 0.05
 _FAR_AMOUNT = 0.25
 _MOST_BIG_AMOUNT = 0.5
-_RARE = 0.5
+_CLASS_POWER = 0.7
+"""A class with ten times the objects is drawn five times as often."""
+_CROWD_POWER = 0.6
+"""An object is drawn less often in a crowd, where it also comes along with its neighbours."""
+_FAVOURED = 1.25
 
 
 class Survey:
@@ -49,22 +53,19 @@ class Survey:
         return float(which[self.chosen].mean())
 
     def odds(self, fitness: Floats | Bools) -> Floats:
-        """Each object's chance to be drawn. A class's grows with the root of what it offers.
-
-        An object counts less in a crowd, where it also comes along with its neighbours.
-        """
+        """Each object's chance to be drawn. Difficult ones are a last resort."""
         labels = self.objects.labels
         fitness = fitness * self.chosen * np.where(self.objects.difficult, 1e-6, 1)
         offered = np.bincount(labels, fitness).clip(1e-300)
-        spread = fitness / np.sqrt(np.bincount(self.images)[self.images])
-        odds = spread * (np.sqrt(offered) / np.bincount(labels, spread).clip(1e-300))[labels]
+        spread = fitness / np.bincount(self.images)[self.images] ** _CROWD_POWER
+        odds = spread * (offered**_CLASS_POWER / np.bincount(labels, spread).clip(1e-300))[labels]
         return np.asarray(odds / max(odds.sum(), 1e-300))
 
     @property
     def shrinkable(self) -> Floats:
         """How well each object serves to be made small, up to 1."""
         reachable = self.lengths * self.least_scales[self.images] <= 1
-        return np.asarray(np.minimum(NEAR / self.lengths, 1) ** 2 * np.where(reachable, 1, 1e-3))
+        return np.asarray(np.minimum(NEAR / self.lengths, 1) ** 0.5 * np.where(reachable, 1, 1e-3))
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def _favoured(survey: Survey, classes: Sequence[str]) -> list[str]:
     drawn = np.bincount(labels, survey.odds(survey.shrinkable))
     gains = drawn / usual.clip(1e-300)
     return [
-        classes[label] for label in np.argsort(-gains, kind="stable") if gains[label] > 1 + _RARE
+        classes[label] for label in np.argsort(-gains, kind="stable") if gains[label] > _FAVOURED
     ]
 
 

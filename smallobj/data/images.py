@@ -18,7 +18,7 @@ Pixels = NDArray[Any]
 PADDING = 114
 """The 8-bit grey of those parts of a picture that show no photo."""
 SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"})
-_JPEG = (".jpg", ".jpeg")
+JPEG = (".jpg", ".jpeg")
 # Halved colour resolution would smear a small object's colour past its box.
 _JPEG_SETTINGS = (
     *(cv2.IMWRITE_JPEG_QUALITY, 95),
@@ -121,7 +121,7 @@ def suffix_for(pixels: Pixels, wanted: str) -> str:
 def write_image(path: Path, pixels: Pixels) -> None:
     """Encode by the path's suffix, without EXIF."""
     suffix = path.suffix.lower()
-    encoded, data = cv2.imencode(suffix, pixels, _JPEG_SETTINGS if suffix in _JPEG else ())
+    encoded, data = cv2.imencode(suffix, pixels, _JPEG_SETTINGS if suffix in JPEG else ())
     if not encoded:
         raise SmallObjError(f"{shown(path)}: the image cannot be saved in this format.")
     path.write_bytes(data.data)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 
@@ -30,6 +31,7 @@ _LEAST_ROOM = 0.75
 """In lengths of the longest small object. A narrower gap is filled with background."""
 _LEAST_GAP = 8
 _TRIES = 8
+_TRIAL_IMAGES = 24
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,8 @@ def _beside(cell: Rect, taken: Rect) -> list[Rect]:
 
 
 class _Collages:
-    def __init__(self, survey: Survey, lengths: tuple[float, float], flip: bool) -> None:
-        self._survey, self._lengths, self._flip = survey, lengths, flip
+    def __init__(self, survey: Survey, flip: bool) -> None:
+        self._survey, self._lengths, self._flip = survey, survey.wanted_lengths, flip
         self._covered = [boxes.covered_pixels(s.objects.boxes) for s in survey.samples]
         self._pixels = boxes.covered_pixels(survey.objects.boxes)
         self._odds = [np.cumsum(survey.odds(kind)) for kind in (survey.shrinkable, survey.big)]
@@ -163,7 +165,7 @@ class _Collages:
                 continue
             full = shrunk >= MAX_SHRUNK_SCENES
             scene = self._fitting_scene(True, host, cell, rng) if big or full else None
-            if not scene and not full:
+            if not (big or full):
                 scene = self._fitting_scene(False, host, cell, rng)
                 shrunk += bool(scene)
             if scene := scene or self._background(cell, rng):
@@ -176,14 +178,21 @@ def plan_collages(
     dataset: Dataset, samples: Sequence[Sample], pasting: Pasting, sizes: Sizes
 ) -> Plan:
     """Decide on a dose, and plan that many images."""
-    survey = Survey(samples, dataset.labels_of(pasting.classes), sizes)
-    decision, names = decide(survey, dataset, pasting), Names(dataset, "auto")
-    collages, plan = (
-        _Collages(survey, decision.lengths, pasting.flip),
-        Plan(decision=decision.words),
-    )
-    for big, count in ((False, decision.small_images), (True, decision.big_images)):
-        for number in range(count):
-            host, scenes = collages.collage(big, stream(pasting.seed, "auto", big, number))
-            plan.canvases.append(Canvas(host, names.tag_for(host), tuple(scenes), blank=True))
-    return plan
+    labels, names = dataset.labels_of(pasting.classes), Names(dataset, "auto")
+    survey = Survey(samples, labels, sizes)
+    collages = _Collages(survey, pasting.flip)
+
+    def canvas(big: bool, number: int) -> Canvas:
+        host, scenes = collages.collage(big, stream(pasting.seed, "auto", big, number))
+        return Canvas(host, names.tag_for(host), tuple(scenes), blank=True)
+
+    def small_in(made: Canvas) -> int:
+        added = made.added
+        return int((sizes.is_small(added.boxes, [made.host]) & np.isin(added.labels, labels)).sum())
+
+    trial = [canvas(False, number) for number in range(_TRIAL_IMAGES)]
+    decision = decide(survey, fmean(map(small_in, trial)), dataset, pasting)
+    names = Names(dataset, "auto")
+    canvases = [canvas(False, number) for number in range(decision.small_images)]
+    canvases += [canvas(True, number) for number in range(decision.big_images)]
+    return Plan(canvases, decision=decision.words)

@@ -1,5 +1,6 @@
 """What `auto` reads from a training split's labels, and what it decides from them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,10 +18,11 @@ LENGTHS = (0.4, 1.0)
 """The range that objects are shrunk to, in lengths of the longest small object."""
 LEAST_SIDES = (3, 8)
 """Shrinking stops where an object of the photo would fall below this width or length in pixels."""
-MOST_AMOUNT = 2.0
-LEAST_AMOUNT = 0.05
-_FAR_AMOUNT = 0.25
-_MOST_BIG_AMOUNT = 0.5
+MOST_GROWTH = 25
+"""New small objects for each larger one, where all are near to small."""
+_LEAST_GROWTH = 0.1
+_MOST_AMOUNTS = (2.0, 0.5)
+"""Images around small objects and around big ones, per original."""
 _CLASS_POWER = 0.7
 """A class with ten times the objects is drawn five times as often."""
 _CROWD_POWER = 0.6
@@ -62,6 +64,17 @@ class Survey:
         return np.asarray(odds / max(odds.sum(), 1e-300))
 
     @property
+    def near(self) -> float:
+        """The share of objects that are not small, but not far from it."""
+        return self.share(~self.small & (self.lengths <= NEAR))
+
+    @property
+    def wanted_lengths(self) -> tuple[float, float]:
+        """The range to shrink to. It reaches lower where the split's own small objects do."""
+        own = self.lengths[self.chosen & self.small]
+        return min(LENGTHS[0], float(np.quantile(own, 0.1)) if len(own) else 1), LENGTHS[1]
+
+    @property
     def shrinkable(self) -> Floats:
         """How well each object serves to be made small, up to 1."""
         reachable = self.lengths * self.least_scales[self.images] <= 1
@@ -74,15 +87,16 @@ class Decision:
 
     small_images: int
     big_images: int
-    lengths: tuple[float, float]
     words: list[str]
 
 
-def _amounts(survey: Survey) -> tuple[float, float]:
-    """New images per original, of both kinds. See docs/methods.md."""
-    near = survey.share(~survey.small & (survey.lengths <= NEAR))
-    small = max(MOST_AMOUNT * near**2, _FAR_AMOUNT * survey.share(~survey.small), LEAST_AMOUNT)
-    return small, min(survey.share(survey.big), _MOST_BIG_AMOUNT)
+def _counts(survey: Survey, per_image: float) -> tuple[float, float]:
+    """New images of both kinds. The first is a dose of objects, and not of images."""
+    growth = max(MOST_GROWTH * survey.near**2, 1) * survey.share(~survey.small)
+    wanted = max(growth, _LEAST_GROWTH) * int(survey.chosen.sum())
+    originals, (most_small, most_big) = len(survey.samples), _MOST_AMOUNTS
+    small = min(wanted / max(per_image, 1), most_small * originals)
+    return small, min(survey.share(survey.big), most_big) * originals
 
 
 def _favoured(survey: Survey, classes: Sequence[str]) -> list[str]:
@@ -96,22 +110,19 @@ def _favoured(survey: Survey, classes: Sequence[str]) -> list[str]:
     ]
 
 
-def decide(survey: Survey, dataset: Dataset, pasting: Pasting) -> Decision:
-    """The dose and the sizes for a training split."""
-    small, big = _amounts(survey)
-    originals, sizes = len(survey.samples), survey.sizes
-    total = pasting.images_for(originals) or max(round((small + big) * originals), 1)
+def decide(survey: Survey, per_image: float, dataset: Dataset, pasting: Pasting) -> Decision:
+    """The dose, where an image around small objects has `per_image` of them."""
+    (small, big), sizes = _counts(survey, per_image), survey.sizes
+    total = pasting.images_for(len(survey.samples)) or math.ceil(small + big)
     big_images = min(round(total * big / (small + big)), total - 1)
-    own = survey.lengths[survey.chosen & survey.small]
-    lengths = min(LENGTHS[0], float(np.quantile(own, 0.1)) if len(own) else 1), LENGTHS[1]
-
-    low, high = (sizes.small * length ** (2 if sizes.by_area else 1) for length in lengths)
+    low, high = (
+        sizes.small * length ** (2 if sizes.by_area else 1) for length in survey.wanted_lengths
+    )
     span = " to ".join(sizes.label(float(f"{size:.2g}")) for size in (low, high))
-    near = survey.share(~survey.small & (survey.lengths <= NEAR))
     words = [
         f"Of {counted(int(survey.chosen.sum()), 'training object')}, "
         f"{survey.share(survey.small):.0%} are small and {survey.share(survey.big):.0%} big. "
-        f"{near:.0%} become small when shrunk by {NEAR} or less.",
+        f"{survey.near:.0%} become small when shrunk by {NEAR} or less.",
         f"So auto makes {counted(total - big_images, 'image')} of scenes, each around an object of "
         f"about {span} ({sizes.quantity}).",
     ]
@@ -122,4 +133,4 @@ def decide(survey: Survey, dataset: Dataset, pasting: Pasting) -> Decision:
         )
     if favoured := _favoured(survey, dataset.classes):
         words.append(f"Rare classes get more than their share: {some(favoured)}.")
-    return Decision(total - big_images, big_images, lengths, words)
+    return Decision(total - big_images, big_images, words)

@@ -88,6 +88,12 @@ def all_objects(samples: Sequence[Sample]) -> tuple[Objects, Ints]:
     return objects, np.repeat(np.arange(len(samples)), [len(s.objects) for s in samples])
 
 
+def at_edge(boxes: Floats, samples: Sequence[Sample], images: Ints) -> Bools:
+    """Which boxes touch an edge of their image. `images` says which of the samples that is."""
+    frames = np.array([(0, 0, sample.width, sample.height) for sample in samples])
+    return np.asarray((abs(boxes - frames[images]) < 1).any(axis=1))
+
+
 @dataclass(frozen=True, slots=True)
 class IdList:
     """A file that lists images: a split, or a list for one class or task."""

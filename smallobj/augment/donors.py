@@ -15,7 +15,7 @@ from smallobj.data.crops import PatchBank
 from smallobj.data.masks import Silhouette, read_silhouettes
 from smallobj.seeds import stream
 from smallobj.sizes import Sizes
-from smallobj.structures import Sample, all_objects
+from smallobj.structures import Sample, all_objects, at_edge
 
 PASTES_PER_DONOR = 5
 MIN_DONORS = 8
@@ -49,9 +49,9 @@ class Donors:
         self._small = measured <= sizes.small
         self._small_sizes = measured[self._small]
         self._sides = self._objects.boxes[:, 2:] - self._objects.boxes[:, :2]
-        frames = np.array([(0, 0, sample.width, sample.height) for sample in samples])
-        at_edge = (abs(self._objects.boxes - frames[self._images]) < 1).any(axis=1)
-        self._partial = self._objects.truncated | at_edge
+        self._partial = self._objects.truncated | at_edge(
+            self._objects.boxes, samples, self._images
+        )
         least = self._objects.boxes * MIN_SHORT_SIDE / self._sides.min(axis=1, keepdims=True)
         self._shapely = sizes.is_small(least, samples, self._images)
         self._rows: dict[int, list[int]] = defaultdict(list)

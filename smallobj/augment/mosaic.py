@@ -1,4 +1,4 @@
-"""`mosaic`, the plain baseline: 2×2 and 3×3 grids of whole shrunk images."""
+"""`mosaic`, the plain baseline: 2x2 and 3x3 grids of whole shrunk images."""
 
 from collections.abc import Iterator, Sequence
 from itertools import count, islice, pairwise, product

@@ -10,7 +10,7 @@ from torch import nn
 from torchvision.ops import batched_nms
 
 from smallobj import boxes
-from smallobj.boxes import Bools
+from smallobj.boxes import Bools, carry
 from smallobj.data.images import Pixels, convert, read_pixels, resize
 from smallobj.parallel import ordered_map
 from smallobj.progress import Progress
@@ -18,7 +18,6 @@ from smallobj.structures import Detections, Sample
 from smallobj.training.batches import stacked
 from smallobj.training.compute import Compute
 from smallobj.training.contract import NMS_IOU, as_input
-from smallobj.boxes import carry
 from smallobj.training.scenes import whole
 from smallobj.training.tiles import Tile, Tiling, across_seams, without_fragments
 from smallobj.training.views import Pyramid, Size, Square, View, halved

@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 from itertools import compress
 from pathlib import Path
 
-from smallobj.augment.plan import Plan
 from smallobj.augment.pastes import pasted_labels, small_counts
+from smallobj.augment.plan import Plan
 from smallobj.augment.settings import DEFAULT_STRATEGY, PAPER_STRATEGIES, Pasting
 from smallobj.augment.strategies import plan_copy
 from smallobj.augment.write import MANIFEST, write_copy

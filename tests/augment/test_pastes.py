@@ -18,8 +18,8 @@ from builders import (
     read_rgb,
 )
 from smallobj import Options, SmallObjError, oversample, read_dataset
-from smallobj.augment.plan import GAP, FreeSpace
 from smallobj.augment.pastes import plan_pastes
+from smallobj.augment.plan import GAP, FreeSpace
 from smallobj.augment.settings import Pasting
 from smallobj.data.splits import choose_splits
 from smallobj.sizes import PAPER

@@ -25,5 +25,7 @@ def test_the_library_example_runs(tmp_path, monkeypatch, capsys):
 def test_links_lead_somewhere():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         for file, anchor in re.findall(r"\]\(([\w./]+)#?([\w-]*)\)", page.read_text("utf-8")):
-            text = (page.parent / file).read_bytes().lower().replace(b"-", b" ").translate(None, b"`'")
+            text = (
+                (page.parent / file).read_bytes().lower().replace(b"-", b" ").translate(None, b"`'")
+            )
             assert not anchor or f"# {anchor.replace('-', ' ')}".encode() in text, (page, anchor)

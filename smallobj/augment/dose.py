@@ -14,6 +14,7 @@ from smallobj.structures import Dataset
 MOST_GROWTH = 25
 """New small objects for each larger one, where all are near to small."""
 _LEAST_GROWTH = 0.1
+_LEAST_AMOUNT = 0.1
 _MOST_AMOUNTS = (2.0, 0.5)
 """Images around small objects and around big ones, per photo that has an object to work on."""
 _FAVOURED = 1.25
@@ -33,16 +34,18 @@ def _counts(survey: Survey, per_image: float) -> tuple[float, float]:
     growth = max(MOST_GROWTH * survey.near_share**2, 1) * (1 - survey.small_share)
     wanted = max(growth, _LEAST_GROWTH) * int(survey.chosen.sum())
     photos, (most_small, most_big) = len(np.unique(survey.images[survey.chosen])), _MOST_AMOUNTS
-    small = min(wanted / max(per_image, 1), most_small * photos)
+    least = _LEAST_AMOUNT * (1 - survey.small_share) * photos
+    small = min(max(wanted / max(per_image, 1), least), most_small * photos)
     return small, min(survey.big_share, most_big) * photos
 
 
 def _favoured(survey: Survey, classes: Sequence[str]) -> list[str]:
-    """The classes that are drawn clearly more often than they occur, the most favoured first."""
+    """The rare classes that are drawn clearly more often than they occur, the rarest first."""
     labels = survey.objects.labels
-    usual = np.bincount(labels, survey.chosen).clip(1) / survey.chosen.sum()
-    gains = np.bincount(labels, survey.small_odds) / usual
-    return [classes[n] for n in np.argsort(-gains, kind="stable") if gains[n] > _FAVOURED]
+    shares = np.bincount(labels, survey.chosen) / survey.chosen.sum()
+    rare = shares * np.count_nonzero(shares) * _FAVOURED < 1
+    favoured = rare & (np.bincount(labels, survey.small_odds) > _FAVOURED * shares)
+    return [classes[n] for n in np.argsort(shares, kind="stable") if favoured[n]]
 
 
 def decide(survey: Survey, per_image: float, dataset: Dataset, pasting: Pasting) -> Decision:
@@ -53,13 +56,14 @@ def decide(survey: Survey, per_image: float, dataset: Dataset, pasting: Pasting)
 
     least = sizes.small * survey.wanted_lengths[0] ** (2 if sizes.by_area else 1)
     span = f"{sizes.label(float(f'{least:.2g}'))} to {sizes.label(sizes.small)}"
+    near = f" {survey.near_share:.0%} are at most {NEAR} times too long to be small."
     words = [
         f"Of {counted(int(survey.chosen.sum()), 'training object')}, "
-        f"{survey.small_share:.0%} are small and {survey.big_share:.0%} big. "
-        f"{survey.near_share:.0%} become small when shrunk by a factor of {NEAR} or less.",
-        f"{'With --amount,' if pasting.amount else 'So'} auto makes "
-        f"{counted(total - big_images, 'image')} of scenes around objects of {span} "
-        f"({sizes.quantity}).",
+        f"{survey.small_share:.0%} are small and {survey.big_share:.0%} big."
+        + near
+        * (survey.small_share < 1),
+        f"auto makes {counted(total - big_images, 'image')} of scenes around objects of {span} "
+        f"({sizes.quantity}), with about {counted(round(per_image), 'small object')} in each.",
     ]
     if big_images:
         words.append(

@@ -12,7 +12,9 @@ from smallobj.structures import Sample
 MOST_BLUR = 0.9
 """The standard deviation in pixels, for a scene that is shrunk by half or more."""
 _NO_BLUR = 0.3
-_LOG_FACTORS = (-0.2, -0.25, -0.3), (0.1, 0.1, 0.15)
+_LEAST_FACTOR = 0.8
+"""No factor is above 1, since a tone that is clipped to white can take its object along."""
+_COMPRESSED_BELOW = 0.7
 _QUALITIES = (60, 95)
 
 
@@ -29,10 +31,12 @@ class Look:
 
     @classmethod
     def drawn(cls, photo: Sample, scale: float, rng: np.random.Generator) -> Self:
-        """A random look. What is hardly shrunk has its own blur already."""
+        """A random look. What is hardly shrunk still has its own blur and compression."""
         blur = rng.random() * MOST_BLUR * min(2 * (1 - scale), 1)
-        brightness, contrast, saturation = np.exp(rng.uniform(*_LOG_FACTORS)).tolist()
-        compressed = photo.image_file is not None and photo.photo.suffix.lower() in JPEG
+        brightness, contrast, saturation = rng.uniform(_LEAST_FACTOR, 1, 3).tolist()
+        compressed = (
+            scale < _COMPRESSED_BELOW and photo.image_file and photo.photo.suffix.lower() in JPEG
+        )
         quality = int(rng.integers(*_QUALITIES))
         return cls(blur, brightness, contrast, saturation, quality if compressed else None)
 
@@ -44,8 +48,10 @@ class Look:
         colours, matrix = min(channels, 3), np.eye(channels, channels + 1)
         mix = self.saturation * np.eye(colours) + (1 - self.saturation) / colours
         matrix[:colours, :colours] = self.brightness * self.contrast * mix
-        mean = np.mean(cv2.mean(pixels)[:colours])
-        matrix[:colours, -1] = self.brightness * (1 - self.contrast) * mean
+        # Dimming goes towards the darkest tone, since 16-bit photos may lie far above zero.
+        mean, darkest = np.mean(cv2.mean(pixels)[:colours]), float(pixels.min())
+        offset = self.brightness * (1 - self.contrast) * mean + (1 - self.brightness) * darkest
+        matrix[:colours, -1] = offset
         pixels = cv2.transform(pixels, matrix)
         if self.quality and pixels.dtype == np.uint8 and channels < 4:
             data = cv2.imencode(".jpg", pixels, (cv2.IMWRITE_JPEG_QUALITY, self.quality))[1]

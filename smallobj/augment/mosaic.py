@@ -37,18 +37,20 @@ def _centred(sample: Sample, cell: Rect) -> Rect:
 
 
 def plan_mosaics(dataset: Dataset, samples: Sequence[Sample], pasting: Pasting) -> Plan:
-    """Each grid has the size of its host, which fills one cell and has an object to work on."""
+    """Each grid has an object to work on, and the size of its largest photo, which is its host."""
     labels, seed = dataset.labels_of(pasting.classes), pasting.seed
-    hosts = [sample for sample in samples if np.isin(sample.objects.labels, labels).any()]
+    useful = [sample for sample in samples if np.isin(sample.objects.labels, labels).any()]
     plan, names, others = Plan(), Names(dataset, "mosaic"), _in_turn(samples, seed, "cells")
     wanted = pasting.images_for(len(samples)) or len(samples)
-    for number, host in enumerate(islice(_in_turn(hosts, seed, "hosts"), wanted)):
-        rng, cells = stream(seed, "mosaic", number), _cells(host, GRIDS[number % len(GRIDS)])
-        shown = [host, *islice(others, len(cells) - 1)]
+    for number, first in enumerate(islice(_in_turn(useful, seed, "firsts"), wanted)):
+        rng, side = stream(seed, "mosaic", number), GRIDS[number % len(GRIDS)]
+        shown = [first, *islice(others, side**2 - 1)]
+        host = max(shown, key=lambda sample: max(sample.width, sample.height))
+        cells = _cells(host, side)
         flips = (rng.random(len(cells)) < 0.5 * pasting.flip).tolist()
         tiles = (
             tile(s, (0, 0, s.width, s.height), _centred(s, cells[place]), flip)
-            for s, place, flip in zip(shown, rng.permutation(len(cells)), flips, strict=True)
+            for s, place, flip in zip(shown, rng.permutation(len(cells)), flips, strict=False)
         )
         plan.canvases.append(Canvas(host, names.tag_for(host), tuple(tiles), blank=True))
     return plan

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import chain, groupby
+from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -48,9 +49,7 @@ def _sprite(source: Pixels, piece: Piece, size: tuple[int, int]) -> Sprite:
     return Sprite(colour.round().astype(pixels.dtype), alpha / np.maximum(strongest, 1e-6))
 
 
-def cut_sprites(
-    canvases: Iterable[Canvas], workers: int | None, progress: Progress
-) -> dict[Cut, Sprite]:
+def cut_sprites(canvases: Iterable[Canvas], workers: int | None) -> dict[Cut, Sprite]:
     """Cut out every piece that the canvases need, decoding each source once."""
     wanted: dict[Sample | PatchBank, set[Cut]] = defaultdict(set)
     for canvas in canvases:
@@ -63,16 +62,17 @@ def cut_sprites(
         photo = read_pixels(source)
         return {c: _sprite(photo, *c) for c in wanted[source]}
 
-    done = progress.track(ordered_map(cut, wanted, workers), "Cutting out", len(wanted))
+    done = ordered_map(cut, wanted, workers)
     return {key: sprite for sprites in done for key, sprite in sprites.items()}
 
 
 def _blank(canvas: Canvas, sprites: Mapping[Cut, Sprite]) -> Pixels:
-    """A grey image. It has colour if any piece has, and 16 bits or alpha only if all have."""
+    """A plain image. It has colour and 16 bits if any piece has, and alpha if all have."""
     parts = [sprites[_cut_of(placement)].pixels for placement in canvas.placements]
-    channels = {part.shape[2] for part in parts}
-    depth = np.uint16 if all(part.dtype == np.uint16 for part in parts) else np.uint8
-    grey = np.full((1, canvas.host.width, 1), PADDING, np.uint8)
+    channels, depth = {part.shape[2] for part in parts}, np.result_type(*{p.dtype for p in parts})
+    # 16-bit photos often use a narrow band of tones, which a fixed grey would lie far outside.
+    tone = PADDING if depth == np.uint8 else convert(parts[0], 1, depth).mean()
+    grey = np.full((1, canvas.host.width, 1), tone, depth)
     row = convert(grey, channels.pop() if len(channels) == 1 else 3, depth)
     return row.repeat(canvas.host.height, axis=0)
 
@@ -98,12 +98,12 @@ def render_all(
 ) -> Iterator[T]:
     """What `use` makes of each new image, in order, and with a bound on memory."""
     needs = [area(np.array([p.target for p in canvas.placements])).sum() for canvas in canvases]
-    rounds = zip(np.cumsum(needs) // _HELD_PIXELS, canvases, strict=True)
+    numbered = zip(np.cumsum(needs) // _HELD_PIXELS, canvases, strict=True)
+    rounds = [[canvas for _, canvas in pairs] for _, pairs in groupby(numbered, itemgetter(0))]
 
     def made(group: Sequence[Canvas]) -> Iterator[T]:
-        sprites = cut_sprites(group, workers, progress)
-        done = ordered_map(lambda canvas: use(canvas, render(canvas, sprites)), group, workers)
-        yield from progress.track(done, "Writing new images", len(group))
+        sprites = cut_sprites(group, workers)
+        yield from ordered_map(lambda canvas: use(canvas, render(canvas, sprites)), group, workers)
 
-    for _, pairs in groupby(rounds, lambda pair: pair[0]):
-        yield from made([canvas for _, canvas in pairs])
+    done = chain.from_iterable(map(made, rounds))
+    return progress.track(done, "Writing new images", len(canvases))

@@ -8,7 +8,7 @@ from smallobj import boxes
 from smallobj.augment.looks import Look
 from smallobj.augment.plan import Placement
 from smallobj.augment.survey import NEAR, Survey
-from smallobj.augment.windows import grown, tile, window_around
+from smallobj.augment.windows import cleared, grown, tile, touched, window_of
 from smallobj.boxes import Floats, Ints, Rect, extent
 
 SURROUNDINGS = 6
@@ -58,12 +58,17 @@ class Scenery:
         frame = 0, 0, self.host.width, self.host.height
         self.first = self._shown(self._focus(row, big, _room(frame)), frame)
 
+    def limit(self, big: bool, slimness: float = 1) -> float:
+        """The length in pixels at which big begins, or small ends, in the new image."""
+        sizes = self._survey.sizes
+        return sizes.longer_side_at(sizes.medium if big else sizes.small, slimness, self.host)
+
     def _focus(self, row: int, big: bool, room: Floats) -> _Focus:
-        survey, sizes, rng, host = self._survey, self._survey.sizes, self._rng, self.host
+        survey, rng, host = self._survey, self._rng, self.host
         image, box = int(survey.images[row]), survey.objects.boxes[row]
         core = grown(boxes.covered_pixels(box), survey.covered[image])
         short, long = sorted((box[2:] - box[:2]).tolist())
-        limit = sizes.longer_side_at(sizes.medium if big else sizes.small, long / short, host)
+        limit = self.limit(big, long / short)
         scale, frame = rng.uniform(*_MILD_SCALES), max(host.width, host.height)
         if big:
             span = _even(room, frame / 2)
@@ -75,7 +80,9 @@ class Scenery:
             if rng.random() < STRIPS:
                 axis = rng.integers(2)
                 span[axis] = min(long * scale * rng.uniform(*_STRIP_WIDTHS), room[axis])
-        return _Focus(image, core, max(scale, survey.least_scales[image]), span, big)
+        inseparable = survey.least_as_neighbours[image][touched(core, survey.covered[image])]
+        least = inseparable.max(initial=survey.least_scales[row])
+        return _Focus(image, core, max(scale, least), span, big)
 
     def _placed(self, image: int, window: Ints, scale: float, cell: Rect, big: bool) -> Placement:
         sample, room, sides = self._survey.samples[image], _room(cell), window[2:] - window[:2]
@@ -87,16 +94,17 @@ class Scenery:
         return tile(sample, boxes.as_rect(window), target, flip, look)
 
     def _shown(self, focus: _Focus, cell: Rect) -> Placement:
-        sample, found = self._survey.samples[focus.image], self._survey.covered[focus.image]
+        survey, image = self._survey, focus.image
+        found, lost = survey.covered[image], survey.least_as_neighbours[image] > focus.scale
         most = np.minimum(_room(cell), _OVERHANG * focus.span) / focus.scale
-        window = window_around(focus.core, focus.span / focus.scale, most, sample, found, self._rng)
-        return self._placed(focus.image, window, focus.scale, cell, focus.big)
+        window = window_of(focus.span / focus.scale, focus.core, survey.samples[image], self._rng)
+        window = cleared(window, focus.core, most, found, found[lost])
+        return self._placed(image, window, focus.scale, cell, focus.big)
 
     def scene(self, cell: Rect, big: bool) -> Placement | None:
         """A scene in a cell's first corner, around an object that is made small or stays big."""
-        survey, sizes, room = self._survey, self._survey.sizes, _room(cell)
-        limit = sizes.longer_side_at(sizes.medium if big else sizes.small, 1, self.host)
-        if room.min() < _LEAST_ROOM[big] * limit or (big and not survey.big_share):
+        survey, room = self._survey, _room(cell)
+        if room.min() < _LEAST_ROOM[big] * self.limit(big) or (big and not survey.big_share):
             return None
         for _ in range(_TRIES):
             focus = self._focus(survey.draw(big, self._rng), big, room)

@@ -13,7 +13,7 @@ NEAR = 3
 LEAST_LENGTH = 0.4
 """Objects are shrunk to between this share of the longest small length and all of it."""
 LEAST_SIDES = (3, 8)
-"""Shrinking stops where an object of the photo would fall below this width or length in pixels."""
+"""Shrinking stops where an object of the scene would fall below this width or length in pixels."""
 _CLASS_POWER = 0.7
 """A class with ten times the objects is drawn five times as often."""
 _CROWD_POWER = 0.6
@@ -40,14 +40,15 @@ class Survey:
         self.wanted_lengths = min(LEAST_LENGTH, float(np.quantile(own, 0.1)) if len(own) else 1), 1
         """The range to shrink to. It reaches lower where the split's own small objects do."""
 
-        # What the photo's edge has cut to a sliver would keep every other object from shrinking.
         sides = np.sort(objects.boxes[:, 2:] - objects.boxes[:, :2], axis=1)
-        needs = (LEAST_SIDES / sides).max(axis=1).clip(max=1)
-        self.least_scales = np.zeros(len(samples))
-        """For each photo, the scale below which one of its objects would be lost."""
-        np.maximum.at(self.least_scales, images, needs * ~at_edge(objects.boxes, samples, images))
+        self.least_scales = (LEAST_SIDES / sides).max(axis=1).clip(max=1)
+        """For each object, the scale below which it would be lost."""
+        # What the photo's edge has cut to a sliver would keep its neighbours from shrinking.
+        binding = self.least_scales * ~at_edge(objects.boxes, samples, images)
+        starts = np.cumsum([len(sample.objects) for sample in samples])[:-1]
+        self.least_as_neighbours = np.split(binding, starts)
 
-        reachable = np.where(lengths * self.least_scales[images] <= 1, 1, 1e-3)
+        reachable = np.where(lengths * self.least_scales <= 1, 1, 1e-3)
         self.small_odds = self._odds(np.minimum(NEAR / lengths, 1) ** 0.5 * reachable)
         """Each object's chance to be the one that a shrunk scene is built around."""
         self._running_odds = np.cumsum(self.small_odds), np.cumsum(self._odds(big))

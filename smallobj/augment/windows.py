@@ -14,13 +14,13 @@ SPECK = (1.5, 4)
 """An object that shrinking takes below this width or length in pixels is flagged difficult."""
 
 
-def _touched(window: Ints, found: Ints) -> Bools:
+def touched(window: Ints, found: Ints) -> Bools:
     return np.asarray(((found[:, :2] < window[2:]) & (found[:, 2:] > window[:2])).all(axis=1))
 
 
 def _cut(window: Ints, found: Ints) -> Ints:
     """The boxes that lie partly in a window."""
-    near = found[_touched(window, found)]
+    near = found[touched(window, found)]
     return np.asarray(near[((near[:, :2] < window[:2]) | (near[:, 2:] > window[2:])).any(axis=1)])
 
 
@@ -32,29 +32,31 @@ def grown(window: Ints, found: Ints) -> Ints:
     return window
 
 
-def _trimmed(window: Ints, core: Ints, found: Ints) -> Ints:
-    """A large window inside this one that cuts no box. It holds `core`, which must cut none."""
-    while len(cut := _cut(window, found)):
-        choices = np.where(np.eye(4, dtype=bool), np.roll(cut[0], 2), window)
+def _trimmed(window: Ints, core: Ints, found: Ints, barred: Ints) -> Ints:
+    """A large window inside this one that cuts no box and touches no barred one, as `core` does."""
+    while len(bad := _cut(window, found)) or len(bad := barred[touched(window, barred)]):
+        choices = np.where(np.eye(4, dtype=bool), bad[0, [2, 3, 0, 1]], window)
         holds = ((choices[:, :2] <= core[:2]) & (choices[:, 2:] >= core[2:])).all(axis=1)
         window = choices[np.argmax(boxes.area(choices) * holds)]
     return window
 
 
-def window_around(
-    core: Ints, span: Floats, most: Floats, sample: Sample, found: Ints, rng: np.random.Generator
-) -> Ints:
-    """A window of about this width and height that holds `core`, and cuts no box.
-
-    It grows to take in the boxes on its edge, up to `most`, and otherwise draws back from them.
-    """
+def window_of(span: Floats, core: Ints, sample: Sample, rng: np.random.Generator) -> Ints:
+    """A window of about this width and height in a photo, with `core` somewhere near its middle."""
     frame = np.array((sample.width, sample.height))
     sides = np.minimum(np.maximum(span.astype(np.int64), core[2:] - core[:2]), frame)
     low, high = np.maximum(core[2:] - sides, 0), np.minimum(core[:2], frame - sides)
     start = (low + (high - low) * rng.beta(3, 3, 2)).round().astype(np.int64)
-    window = np.concatenate([start, start + sides])
+    return np.concatenate([start, start + sides])
+
+
+def cleared(window: Ints, core: Ints, most: Floats, found: Ints, barred: Ints) -> Ints:
+    """A window near this one that holds `core`, cuts no box and leaves out the barred ones.
+
+    It grows to take in the boxes on its edge, up to a width and height, or else draws back.
+    """
     wide = grown(window, found)
-    return wide if (wide[2:] - wide[:2] <= most).all() else _trimmed(window, core, found)
+    return _trimmed(wide if (wide[2:] - wide[:2] <= most).all() else window, core, found, barred)
 
 
 def tile(

@@ -14,7 +14,7 @@ from smallobj.evaluation.scores import Scoring
 from smallobj.files import shown
 from smallobj.progress import duration
 from smallobj.workflows import generators
-from smallobj.workflows.copies import make_copy, pasting_for
+from smallobj.workflows.copies import make_copy, pastings_for
 from smallobj.workflows.exam import Exam, check_mode, exam_for_files, exam_for_runs
 from smallobj.workflows.options import DEFAULTS, Options
 from smallobj.workflows.source import Source, open_source
@@ -182,10 +182,7 @@ def compare(
         return _of_files(dataset, options, scoring, _files(predictions, names, skip_unknown))
     if not 1 <= (count := SEEDS if seeds is None else seeds) <= MAX_SEEDS:
         raise SmallObjError(f"--seeds must be from 1 to {MAX_SEEDS}.")
-    pastings = [
-        pasting_for(name, amount, per_object, flip_pastes, options)
-        for name in _strategies(strategies)
-    ]
+    pastings = pastings_for(_strategies(strategies), amount, per_object, flip_pastes, options)
     source = open_source(dataset, replace(options, out=None))
     source.workspace.check_out("report", options)
     exam = exam_for_runs(source, scoring)

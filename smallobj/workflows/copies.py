@@ -1,8 +1,8 @@
 """`oversample`: a copy of the dataset with many more small objects."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from itertools import compress
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from smallobj.augment.strategies import plan_copy
 from smallobj.augment.write import MANIFEST, write_copy
 from smallobj.data.crops import PatchBank
 from smallobj.data.voc_layout import stamp
-from smallobj.errors import counted, some
+from smallobj.errors import SmallObjError, counted, some
 from smallobj.files import CONTACT_SHEET, Record, Stored, shown, write_record
 from smallobj.report.contact_sheet import contact_sheet
 from smallobj.workflows import generators
@@ -127,19 +127,25 @@ def oversample(
     Strategies 4 and 5 first train a generator for each pasted class that has none, if it has
     `min_crops` objects of any size.
     """
-    pasting = pasting_for(strategy, amount, per_object, flip, options)
+    [pasting] = pastings_for([str(strategy)], amount, per_object, flip, options)
     unasked = generators.Unasked(min_crops, generator_steps)
     source = open_source(dataset, options)
     _note_twins(source)
     return make_copy(source, pasting, unasked)
 
 
-def pasting_for(
-    strategy: int | str, amount: float | None, per_object: int, flip: bool, options: Options
-) -> Pasting:
-    """The settings of a copy, with the classes and the seed of the shared options."""
+def pastings_for(
+    strategies: Sequence[str], amount: float | None, per_object: int, flip: bool, options: Options
+) -> list[Pasting]:
+    """The settings of each strategy's copy, with the classes and the seed of the shared options."""
     classes = tuple(sorted(set(options.classes))) if options.classes else None
-    return Pasting(str(strategy), amount, per_object, flip, classes, options.seed)
+    pastings = [Pasting(s, amount, per_object, flip, classes, options.seed) for s in strategies]
+    if per_object != Pasting.per_object and set(strategies).isdisjoint(PAPER_STRATEGIES):
+        raise SmallObjError(
+            "--per-object is for strategies 1 to 5. Use --amount to get more or less."
+        )
+    usual = Pasting.per_object
+    return [p if p.strategy in PAPER_STRATEGIES else replace(p, per_object=usual) for p in pastings]
 
 
 def make_copy(source: Source, pasting: Pasting, unasked: generators.Unasked) -> CopyResult:

@@ -24,6 +24,8 @@ from builders import (
 from smallobj import Options, SmallObjError, oversample
 from smallobj.augment.settings import STRATEGIES, Pasting
 from smallobj.augment.strategies import plan_copy
+from smallobj.boxes import region
+from smallobj.data.images import read_file, write_image
 from smallobj.sizes import Sizes
 from smallobj.structures import Dataset, Objects, Sample
 
@@ -101,7 +103,7 @@ def test_scenes_never_overlap_and_never_cut_an_object(strategy, seed):
     plan = plan_copy(dataset, samples, Pasting(strategy, 0.5, flip=True, seed=seed), sizes, {})
     assert len({canvas.id for canvas in plan.canvases}) == 6
     for canvas in plan.canvases:
-        assert len(canvas.added) and canvas.placements[0].piece.source is canvas.host
+        assert len(canvas.added) and canvas.host in [p.piece.source for p in canvas.placements]
         targets = [placement.target for placement in canvas.placements]
         assert not any(shared_area(a, b) for a, b in combinations(targets, 2))
         for placement in canvas.placements:
@@ -174,7 +176,7 @@ def test_auto_favours_a_rare_class_and_says_so(tmp_path, smallobj_cli):
     make_voc(tmp_path / "d", images, {"train": [*images][:-1], "val": ["im20"]}, (240, 180))
     result = smallobj_cli("oversample", "d", "--json").json
     kites, drones = (result["classes"][name]["after"] for name in ("kite", "drone"))
-    assert result["strategy"] == "auto" and 0.17 < kites / (kites + drones) < 0.4
+    assert result["strategy"] == "auto" and 0.14 < kites / (kites + drones) < 0.4
     assert result["decision"][0].startswith("Of 20 training objects, 0% are small")
     assert f"makes {result['new_images']} images" in result["decision"][1]
     assert result["decision"][-1].endswith(": kite.")
@@ -209,13 +211,106 @@ def test_depth_and_channels_are_kept_and_colour_is_never_lost(tmp_path, strategy
     for paste in manifest(copy):
         x0, y0, x1, y1 = paste["box"]
         with Image.open(copy / paste["file"]) as image:
-            assert image.mode == mode or mode == "mixed"
+            assert image.mode in (("I;16", "RGB") if mode == "mixed" else (mode,))
             middle = np.atleast_1d(image.getpixel(((x0 + x1) // 2, (y0 + y1) // 2)))
             assert middle[0] > 70 * (257 if image.mode == "I;16" else 1)
         if mode == "RGBA":
             assert middle[3] == 255
         elif mode == "mixed" and paste["source"]["image"] in ("im1", "im3"):
             assert middle[0] > middle[1] + 60
+
+
+def contrasts(copy):
+    """How far each new object stands out from its scene."""
+    for paste in manifest(copy):
+        pixels = read_file(copy / paste["file"]).astype(float)
+        inside, scene = (pixels[region(paste[key])] for key in ("box", "target"))
+        middle = inside[len(inside) // 2, inside.shape[1] // 2]
+        if scene.size > 3 * inside.size:
+            yield abs(middle - np.median(scene, axis=(0, 1))).max()
+
+
+@pytest.mark.parametrize(
+    ("ground", "figure", "side", "suffix", "depth"),
+    [
+        (255, 235, 50, ".png", np.uint8),
+        (235, 255, 50, ".jpg", np.uint8),
+        (120, 134, 2, ".jpg", np.uint8),
+        (7900, 7930, 50, ".png", np.uint16),
+    ],
+)
+def test_a_faint_object_is_never_erased(tmp_path, ground, figure, side, suffix, depth):
+    source = alike(tmp_path / "d", [("drone", (96, 64, 96 + side, 64 + side))], 4)
+    pixels = np.full((180, 240, 1), ground, depth)
+    pixels[64 : 64 + side, 96 : 96 + side] = figure
+    for file in source.glob("JPEGImages/im*"):
+        file.unlink()
+        write_image(file.with_suffix(suffix), pixels)
+    copy = oversample(source, amount=2).copy
+    assert min(contrasts(copy)) > 0.45 * abs(figure - ground)
+    if depth == np.uint16:
+        tones = np.array([read_file(copy / paste["file"]) for paste in manifest(copy)])
+        assert ground <= tones.min() and tones.max() <= figure
+
+
+@both
+def test_faint_16_bit_photos_keep_their_tones_among_8_bit_ones(tmp_path, strategy):
+    source = alike(tmp_path / "d", [("drone", (60, 60, 120, 120))], 4)
+    pixels = np.full((180, 240, 1), 400, np.uint16)
+    pixels[60:120, 60:120] = 600
+    write_image(source / "JPEGImages/im0.png", pixels)
+    assert min(contrasts(oversample(source, strategy=strategy).copy)) > 50
+
+
+def test_auto_softens_shrunk_scenes_and_keeps_their_hue(tmp_path):
+    copy = oversample(alike(tmp_path / "d", [("drone", (60, 60, 120, 120))], 4)).copy
+    reds = set()
+    for paste in manifest(copy):
+        x0, y0, x1, y1 = paste["box"]
+        red, green, blue = read_rgb(copy / paste["file"])[(y0 + y1) // 2, (x0 + x1) // 2].tolist()
+        assert 130 < red <= 250 and abs(green - blue) <= 1
+        reds.add(red)
+    assert len(reds) > 20
+
+
+def test_a_tiny_object_nearby_does_not_keep_another_from_shrinking(tmp_path):
+    source = alike(tmp_path / "d", [("drone", (20, 20, 100, 100)), ("bird", (150, 90, 156, 96))], 4)
+    result = oversample(source, Options(classes=["drone"]))
+    assert result.classes["drone"].shrunk > 20
+    assert all(p["box"][2] - p["box"][0] >= 5 for p in manifest(result.copy))
+
+
+def test_what_cannot_be_made_small_or_is_difficult_is_noted(tmp_path):
+    thin = oversample(alike(tmp_path / "a", [("kite", (50, 0, 53, 170))], 2))
+    assert "no small kite" in thin.notes[-1] and thin.classes["kite"].after == 0
+    hard = oversample(alike(tmp_path / "b", [("kite", (50, 50, 99, 99), True)], 2))
+    assert "100% of the new small objects are flagged difficult" in hard.notes[-1]
+
+
+def planned(strategy, frames, boxes, amount):
+    objects = Objects.plain(boxes, [0] * len(boxes))
+    samples = [Sample(str(n), *frame, objects, Path(f"{n}.xml")) for n, frame in enumerate(frames)]
+    dataset = Dataset(Path(), ("a",), {sample.id: sample for sample in samples}, {})
+    return plan_copy(dataset, samples, Pasting(strategy, amount), Sizes(), {}).canvases
+
+
+def test_small_objects_are_spread_over_a_large_image():
+    canvases = planned("auto", [(1920, 1080)] * 4, [(500, 200, 1000, 800)], 15)
+    boxes = Objects.join(canvas.added for canvas in canvases).boxes
+    small = boxes[(boxes[:, 2:] - boxes[:, :2]).max(axis=1) <= 32]
+    thirds = np.histogram2d(small[:, 0], small[:, 1], 3, ((0, 1920), (0, 1080)))[0]
+    assert thirds.min() > 0.03 * len(small)
+
+
+def test_a_crowd_is_not_multiplied_without_limit():
+    crowd = [(x, y, x + 40, y + 40) for x in range(0, 950, 50) for y in range(0, 950, 50)]
+    canvases = planned("auto", [(1000, 1000)], crowd, 3)
+    assert max(len(canvas.added) for canvas in canvases) <= 200 + len(crowd)
+
+
+def test_a_mosaic_never_squeezes_a_large_photo_into_a_small_ones_frame():
+    for canvas in planned("mosaic", [(160, 120)] * 5 + [(2000, 1500)], [(9, 9, 39, 39)], 2):
+        assert (canvas.added.boxes[:, 2] - canvas.added.boxes[:, 0]).min() >= 9
 
 
 @both

@@ -70,6 +70,7 @@ def test_tables_show_names_as_they_are(tmp_path, smallobj_cli):
         ("oversample voc --classes bird,Drone", "'drone'"),
         ("oversample voc --strategy 6", "--strategy"),
         ("oversample voc --per-object 0", "--per-object"),
+        ("oversample voc --per-object 5", "Use --amount"),
         ("oversample voc --amount 0", "--amount"),
         ("oversample voc --amount nan", "--amount"),
         ("oversample voc --amount 500", "per training image"),

@@ -34,7 +34,7 @@ def test_a_project_folder_can_be_moved(tmp_path, monkeypatch):
 def test_a_result_is_reused_only_for_the_same_inputs_and_settings(voc):
     first = oversample(voc)
     assert oversample(voc) == first and split_sizes() == split_sizes()
-    assert oversample(voc, per_object=2).copy != first.copy
+    assert oversample(voc, amount=2).copy != first.copy
     sizes = split_sizes().annotations
     put(voc / "Annotations/im00.xml", xml_text([], (160, 120)))
     assert oversample(voc).copy != first.copy and split_sizes().annotations != sizes

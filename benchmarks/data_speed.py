@@ -13,12 +13,31 @@ import globox
 from timing import command, side_by_side
 
 from smallobj import read_dataset
+from smallobj.augment.write import read_manifest
 from smallobj.data.images import read_file, write_image
 
 
+def oversampling(strategy: str, photos: Path, scratch: Path) -> dict:
+    """The command, and the least that it must do: decode its sources and encode its images."""
+    arguments = "oversample", photos, "--strategy", strategy
+    copy = Path(json.loads(command(scratch, *arguments, "--json"))["copy"])
+    pastes, samples = read_manifest(copy), read_dataset(photos).samples
+    sources = {id_ for paste in pastes for id_ in (paste["host"], paste["source"]["image"])}
+    new_images = [read_file(copy / file) for file in {paste["file"] for paste in pastes}]
+
+    def codec() -> None:
+        for id_ in sources:
+            read_file(samples[id_].photo)
+        for pixels in new_images:
+            write_image(scratch / "image.jpg", pixels)
+
+    return {
+        f"smallobj oversample --strategy {strategy}": lambda: command(scratch, *arguments),
+        f"{strategy}: decode {len(sources)} photos and encode {len(new_images)}": codec,
+    }
+
+
 def main(labels: Path, photos: Path, scratch: Path) -> None:
-    copy = json.loads(command(scratch, "oversample", photos, "--strategy", 3, "--json"))["copy"]
-    new_images = list(Path(copy).rglob("*_paste1.jpg"))
     annotations = next(labels.rglob("Annotations"))
     side_by_side(
         {
@@ -26,12 +45,8 @@ def main(labels: Path, photos: Path, scratch: Path) -> None:
             "globox": lambda: globox.AnnotationSet.from_pascal_voc(annotations),
             "smallobj --help": lambda: command(scratch, "--help"),
             "smallobj split-sizes": lambda: command(scratch, "split-sizes", labels),
-            "smallobj oversample --strategy 3": lambda: command(
-                scratch, "oversample", photos, "--strategy", 3
-            ),
-            f"decode and encode its {len(new_images)} new images": lambda: [
-                write_image(scratch / "image.jpg", read_file(file)) for file in new_images
-            ],
+            **oversampling("3", photos, scratch),
+            **oversampling("auto", photos, scratch),
         }
     )
 

@@ -1,6 +1,6 @@
 """Draw the README's picture from a copy.
 
-smallobj oversample hardhat --train-split scarce --classes helmet,head --out copy
+smallobj oversample hardhat --train-split scarce --classes helmet,head --seed 1 --out copy
 python docs/draw_pastes.py copy docs/pastes.jpg
 """
 

@@ -67,7 +67,7 @@ def test_an_interrupted_comparison_goes_on_and_ends_with_the_same_weights(voc, m
     rest = Interrupts(after=2 + 2)
     resumed = compare(voc, Options(progress=rest, device="cpu"), seeds=1, **BRIEF)
     assert any("Going on from step 2" in line for line in rest.said)
-    one, other = (tree(result.arms["3"].runs[0].run) for result in (resumed, whole))
+    one, other = (tree(result.arms["auto"].runs[0].run) for result in (resumed, whole))
     assert all(one[file] == other[file] for file in ("weights.safetensors", "losses.csv"))
     assert not any(Path("smallobj-work/unfinished").iterdir())
 

@@ -100,7 +100,7 @@ def test_a_record_that_cannot_be_trusted_is_named(voc, text, cause):
 
 def test_a_copy_that_has_lost_files_is_not_reused(voc):
     first = oversample(voc).copy
-    next(first.rglob("*_paste1.png")).unlink()
+    next(first.rglob("*_auto1.png")).unlink()
     assert oversample(voc).copy != first
 
 
@@ -113,4 +113,4 @@ def test_two_commands_at_once_keep_both_results(voc):
             super().drain(*arguments)
 
     mine = oversample(voc, Options(progress=StartsAnother())).copy
-    assert [path.name for path in (*others, mine)] == ["001-strategy-3", "002-strategy-3"]
+    assert [path.name for path in (*others, mine)] == ["001-strategy-auto", "002-strategy-auto"]

@@ -11,5 +11,6 @@ from smallobj.augment.write import read_manifest
 from smallobj.report.contact_sheet import contact_sheet
 
 copy, target = map(Path, sys.argv[1:])
-sheet = contact_sheet(copy, read_manifest(copy), ["helmet", "head"], rows=1)
+shrunk = [paste for paste in read_manifest(copy) if paste["kind"] == "shrunk"]
+sheet = contact_sheet(copy, shrunk, ["helmet", "head"], rows=1)
 sheet.save(target, quality=85, subsampling=0)

@@ -25,13 +25,15 @@ from smallobj.progress import SILENT
 from smallobj.training.batches import Batches
 from smallobj.training.compute import choose_compute, tuned_for
 from smallobj.training.inference import Finder
+from smallobj.training.learner import Learner
 from smallobj.training.loader import load_batches
-from smallobj.training.loop import Learner
 from smallobj.training.schedule import Schedule
 from smallobj.training.views import Square
 
 ROUNDS = 5
 RCNN_SIDE = 416
+ON_A_CARD = (100, 1280)
+"""Steps and photos in a round. It outlasts the batches that loaders make while the others run."""
 
 
 class FullPyramid(nn.Module):
@@ -97,8 +99,7 @@ def race(title, jobs, images, compute):
 def compare(title, peer, ours, samples):
     compute, batch, on_card = ours.compute, ours.batch, ours.compute.device.type == "cuda"
     racers = [*(peers.Peer(peer(), compute, batch, tuned) for tuned in (False, True)), ours]
-    # A round on a card outlasts the batches that the loaders have made while the others ran.
-    steps, photos = (100, 2000) if on_card else (1, 2 * batch)
+    steps, photos = ON_A_CARD if on_card else (1, 2 * batch)
     racers = racers[on_card:]
     lessons = list(islice(cycle(samples), (ROUNDS + 1) * steps * batch))
     runs = [racer.steps(lessons) for racer in racers]

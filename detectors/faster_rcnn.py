@@ -11,7 +11,8 @@ from smallobj.detectors.anchors import Coding, middles_and_sides
 from smallobj.detectors.matching import Truth, overlaps, sample
 from smallobj.detectors.proposals import ProposalNetwork, box_loss
 from smallobj.detectors.regions import Cells
-from smallobj.training.contract import Detector, Found, Losses, Target, size_of, suppress
+from smallobj.detectors.suppression import at_once, suppress
+from smallobj.training.contract import Detector, Found, Losses, Target, size_of
 from smallobj.training.views import Size
 
 POSITIVE_IOU = 0.5
@@ -103,7 +104,10 @@ class FasterRcnn(Detector):
         logits, offsets = self.head(cells, regions)
         scores = logits.softmax(dim=2)[..., 1:] * _real(regions)[..., None]
         boxes = _CODING.decode(offsets, regions[:, :, None])
-        return [suppress(*pair, size) for pair in zip(scores, boxes, strict=True)]
+        return suppress(scores, boxes, size)
+
+    def never_waits(self, images: int, size: Size, device: torch.device) -> bool:
+        return at_once(images, self.proposals.counts(size)[0], device)
 
     def can_match(self, boxes: Tensor, size: Size) -> Tensor:
         return self.proposals.fits(boxes, size)[0].amax(dim=1) >= self.proposals.rules.positive_iou

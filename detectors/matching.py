@@ -33,11 +33,10 @@ class Truth:
             return torch.cat([part for target in targets for part in (blank, target[key])])
 
         counts = [len(target["boxes"]) + 1 for target in targets]
-        columns = (
-            *map(column, ("boxes", "labels", "ignore")),
-            torch.repeat_interleave(torch.tensor(counts)),
-            torch.tensor([0, *accumulate(counts[:-1])])[:, None],
-        )
+        boxes, labels, ignore = map(column, ("boxes", "labels", "ignore"))
+        images = torch.cat([labels.new_full((count,), n) for n, count in enumerate(counts)])
+        firsts = torch.searchsorted(images, torch.arange(len(counts), device=images.device))
+        columns = boxes, labels, ignore, images, firsts[:, None]
         boxes, labels, ignore, images, firsts = (c.to(device, non_blocking=True) for c in columns)
         return cls(boxes, labels, ignore, images, firsts, counts)
 
@@ -48,8 +47,8 @@ class Truth:
 
 
 def overlaps(boxes: Tensor, anchors: Tensor) -> Tensor:
-    """`(rows, a)` IoU with `(a, 4)` anchors, or with `(rows, a, 4)`: each row's own."""
-    left, top, right, bottom = boxes[:, None].unbind(-1)
+    """`(..., rows, a)` IoU with `(a, 4)` anchors, or with `(..., rows, a, 4)`: each row's own."""
+    left, top, right, bottom = boxes[..., None, :].unbind(-1)
     x0, y0, x1, y1 = anchors.movedim(-1, 0).contiguous()
     shared = right.minimum(x1).sub_(left.maximum(x0)).clamp_(min=0)
     shared *= bottom.minimum(y1).sub_(top.maximum(y0)).clamp_(min=0)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torchvision.ops import batched_nms, clip_boxes_to_image
+from torchvision.ops import clip_boxes_to_image
 
 from smallobj.detectors.anchors import (
     Coding,
@@ -20,6 +20,7 @@ from smallobj.detectors.anchors import (
 )
 from smallobj.detectors.matching import Truth, overlaps, sample, with_favourites
 from smallobj.detectors.regions import Cells
+from smallobj.detectors.suppression import survivors
 from smallobj.training.contract import Losses
 from smallobj.training.views import Size
 
@@ -99,31 +100,27 @@ class ProposalNetwork(nn.Module):
             "proposal box": box_loss(outputs[..., 1:], wanted, positive) / count,
         }
 
-    def _candidates(self, features: Tensor, anchors: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """The `(n, count, 4)` best boxes of a level, and their logits."""
+    def counts(self, size: Size) -> tuple[int, int]:
+        """The boxes of each level that enter suppression, and how many are kept in all."""
+        growth = max(math.prod(size) / self.rules.per_pixels, 1)
+        candidates, most = self.rules.training if self.training else self.rules.detecting
+        return round(candidates * growth), round(most * growth)
+
+    def _candidates(self, features: Tensor, anchors: Tensor, size: Size) -> tuple[Tensor, ...]:
+        """A level's `(n, k, 4)` best boxes, their logits, and which of them survive suppression."""
         outputs = per_anchor(self.output(self.conv(features).relu_()), 5).float()
-        scores, best = outputs[..., 0].topk(min(count, len(anchors)))
+        scores, best = outputs[..., 0].topk(min(self.counts(size)[0], len(anchors)))
         offsets = outputs[..., 1:].take_along_dim(best[..., None], dim=1)
-        return _CODING.decode(offsets, anchors[best]), scores
+        boxes = clip_boxes_to_image(_CODING.decode(offsets, anchors[best]), size[::-1])
+        return boxes, scores, survivors(boxes, _NMS_IOU)
 
     @torch.no_grad()
     def propose(self, cells: Cells, size: Size) -> Tensor:
         """`(n, k, 4)`: each image's best regions, and empty boxes where it has too few."""
-        growth = max(math.prod(size) / self.rules.per_pixels, 1)
-        counts = self.rules.training if self.training else self.rules.detecting
-        candidates, most = (round(count * growth) for count in counts)
-        levels, device = self.levels(size), cells.maps[0].device
-        anchors = anchors_for(levels, device).split([level.count for level in levels])
-        parts = [
-            self._candidates(*own, candidates) for own in zip(cells.maps, anchors, strict=True)
-        ]
-        boxes, scores = (torch.cat(column, dim=1) for column in zip(*parts, strict=True))
-        boxes = clip_boxes_to_image(boxes, size[::-1])
-        # Boxes suppress each other only within one level of one image.
-        firsts = torch.arange(len(boxes), device=device)[:, None] * len(levels)
-        groups = torch.cat([(firsts + n).expand_as(own) for n, (_, own) in enumerate(parts)], dim=1)
-        rows = batched_nms(boxes.flatten(0, 1), scores.flatten(), groups.flatten(), _NMS_IOU)
-        kept = torch.zeros_like(scores, dtype=torch.bool).flatten().index_fill_(0, rows, True)
-        kept = kept.view_as(scores) & (middles_and_sides(boxes)[1].amin(dim=2) >= 1)
+        levels, most = self.levels(size), self.counts(size)[1]
+        anchors = anchors_for(levels, cells.maps[0].device).split([own.count for own in levels])
+        parts = [self._candidates(*own, size) for own in zip(cells.maps, anchors, strict=True)]
+        boxes, scores, kept = (torch.cat(column, dim=1) for column in zip(*parts, strict=True))
+        kept &= middles_and_sides(boxes)[1].amin(dim=2) >= 1
         best = scores.where(kept, -math.inf).topk(min(most, scores.shape[1])).indices
         return torch.take_along_dim(boxes.where(kept[..., None], 0), best[..., None], dim=1)

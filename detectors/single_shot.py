@@ -9,7 +9,8 @@ from torch.nn import functional
 
 from smallobj.detectors.anchors import Level, anchors_for, cells_at, middles_and_sides, per_anchor
 from smallobj.detectors.matching import Truth, adaptive_choice
-from smallobj.training.contract import Detector, Found, Losses, Target, size_of, suppress
+from smallobj.detectors.suppression import suppress
+from smallobj.training.contract import Detector, Found, Losses, Target, size_of
 from smallobj.training.views import Size
 
 SIDE_IN_STRIDES = 4
@@ -101,8 +102,7 @@ class SingleShotDetector(Detector):
 
     def detections(self, images: Tensor) -> list[Found]:
         logits, boxes = self._answers(images)
-        pairs = zip(logits.sigmoid(), boxes[:, :, None], strict=True)
-        return [suppress(*pair, size_of(images)) for pair in pairs]
+        return suppress(logits.sigmoid(), boxes[:, :, None], size_of(images))
 
     def can_match(self, boxes: Tensor, size: Size) -> Tensor:
         return adaptive_choice(boxes, *self._anchors(size, boxes.device))[2].any(dim=1)

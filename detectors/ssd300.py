@@ -10,8 +10,9 @@ from torch.nn import functional
 from smallobj.detectors.anchors import Coding, Level, anchors_for, cells_at, per_anchor, shapes_of
 from smallobj.detectors.cpssd import ContextModule, SemanticActivation
 from smallobj.detectors.matching import Truth, overlaps, with_favourites
+from smallobj.detectors.suppression import suppress
 from smallobj.detectors.vgg import Vgg16
-from smallobj.training.contract import Detector, Found, Losses, Target, size_of, suppress
+from smallobj.training.contract import Detector, Found, Losses, Target, size_of
 from smallobj.training.views import Size
 
 SIDE = 300
@@ -134,7 +135,7 @@ class Ssd300(Detector):
     def detections(self, images: Tensor) -> list[Found]:
         logits, offsets, anchors = self._answers(images)
         scores, boxes = logits.softmax(dim=2)[..., 1:], _CODING.decode(offsets, anchors)[:, :, None]
-        return [suppress(*pair, size_of(images)) for pair in zip(scores, boxes, strict=True)]
+        return suppress(scores, boxes, size_of(images))
 
     def can_match(self, boxes: Tensor, size: Size) -> Tensor:
         anchors = anchors_for(levels_for(size[0]), boxes.device)

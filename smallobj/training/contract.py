@@ -1,26 +1,21 @@
 """What every detector takes and gives. It is torchvision's contract, with labels from 0."""
 
-import math
 from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
-from torchvision.ops import batched_nms, clip_boxes_to_image
 
 from smallobj.training.batches import Lesson
 from smallobj.training.views import Size
 
 Target = dict[str, Tensor]
-"""`boxes` (n, 4), `labels` (n,) and `ignore` (n,), on the processor."""
+"""`boxes` (n, 4), `labels` (n,) and `ignore` (n,). An empty box is no object."""
 Losses = dict[str, Tensor]
 Found = dict[str, Tensor]
 """`boxes`, `labels` and `scores`."""
 
 MIN_SCORE = 0.02
 NMS_IOU = 0.5
-_MIN_CANDIDATES = 2000
-_PIXELS_PER_CANDIDATE = 192
-"""Bounds the work of suppression. It grows with the picture, so crowded photos lose nothing."""
 
 
 class Detector(nn.Module):
@@ -35,6 +30,10 @@ class Detector(nn.Module):
 
     def detections(self, images: Tensor) -> list[Found]:
         raise NotImplementedError
+
+    def never_waits(self, images: int, size: Size, device: torch.device) -> bool:
+        """Whether the losses of such a batch need no answer from a card, so it can record them."""
+        return True
 
     def can_match(self, boxes: Tensor, size: Size) -> Tensor:
         """Which boxes in a picture of this size fit an anchor well enough to be given it by rule.
@@ -62,14 +61,3 @@ def as_targets(lessons: Iterable[Lesson]) -> list[Target]:
         }
         for lesson in lessons
     ]
-
-
-def suppress(scores: Tensor, boxes: Tensor, size: Size) -> Found:
-    """One image's detections, from `(a, classes)` scores and `(a, classes or 1, 4)` boxes."""
-    rows, labels = (scores > MIN_SCORE).nonzero(as_tuple=True)
-    most = max(math.prod(size) // _PIXELS_PER_CANDIDATE, _MIN_CANDIDATES)
-    best, order = scores[rows, labels].topk(min(len(rows), most))
-    rows, labels = rows[order], labels[order]
-    found = clip_boxes_to_image(boxes.expand(*scores.shape, 4)[rows, labels], size[::-1])
-    kept = batched_nms(found, best, labels, NMS_IOU)
-    return {"boxes": found[kept], "labels": labels[kept], "scores": best[kept]}

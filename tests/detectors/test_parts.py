@@ -5,9 +5,10 @@ from dataclasses import replace
 import pytest
 import torch
 from torchvision.models.detection._utils import BoxCoder
-from torchvision.ops import box_iou, roi_align
+from torchvision.ops import batched_nms, box_iou, roi_align
 
 from builders import target
+from smallobj.detectors import suppression
 from smallobj.detectors.anchors import Coding, per_anchor, shapes_of
 from smallobj.detectors.matching import Truth, overlaps, sample, with_favourites
 from smallobj.detectors.networks import build_detector
@@ -39,6 +40,27 @@ def test_offsets_are_torchvisions_and_decode_to_the_box():
         offsets, BoxCoder((10, 10, 5, 5)).encode_single(boxes, anchors), atol=1e-4
     )
     assert torch.allclose(Coding().decode(offsets, anchors), boxes, atol=1e-3)
+
+
+@pytest.mark.parametrize("at_once", [False, True])
+def test_a_batch_is_suppressed_as_each_image_alone_would_be(monkeypatch, at_once):
+    monkeypatch.setattr(suppression, "at_once", lambda *_: at_once)
+    boxes = random_boxes(4, 900, 3, size=(199, 119))
+    scores = torch.rand(4, 900, 3) ** torch.tensor([1, 30, 1e9, 900])[:, None, None]
+    results = suppression.suppress(scores, boxes, (200, 120))
+    for found, own, corners in zip(results, scores.flatten(1), boxes.flatten(1, 2), strict=True):
+        rows = own.topk(min(int((own > 0.02).sum()), 2000)).indices
+        rows = rows[batched_nms(corners[rows].double(), own[rows].double(), rows % 3, 0.5)]
+        assert found["boxes"].equal(corners[rows]) and found["labels"].equal(rows % 3)
+        assert found["scores"].equal(own[rows])
+    assert [len(found["scores"]) > 0 for found in results] == [True, True, False, True]
+    assert not len(suppression.suppress(scores[2:3], boxes[2:3], (200, 120))[0]["boxes"])
+
+
+def test_suppressing_at_once_follows_a_long_chain_to_its_end(monkeypatch):
+    monkeypatch.setattr(suppression, "at_once", lambda *_: True)
+    chain = torch.tensor([0.0, 0, 10, 10]) + torch.arange(99)[:, None] * torch.tensor([3, 0, 3, 0])
+    assert suppression.survivors(chain[None], 0.5)[0].equal(torch.arange(99) % 2 == 0)
 
 
 def test_each_anchor_is_matched_within_its_own_image():

@@ -12,7 +12,8 @@ from smallobj import SmallObjError, read_dataset
 from smallobj.training import checkpoint
 from smallobj.training.batches import Batches
 from smallobj.training.compute import choose_compute
-from smallobj.training.loop import Learner, Workplace, fit
+from smallobj.training.learner import Learner
+from smallobj.training.loop import Workplace, fit
 from smallobj.training.schedule import Schedule
 from smallobj.training.views import Square
 

@@ -1,0 +1,81 @@
+"""One step of training: the passes through a detector, and its optimiser."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from smallobj.training.compute import Compute
+from smallobj.training.contract import Detector, Losses, Target, as_input, as_targets
+from smallobj.training.loader import Batch
+from smallobj.training.replay import Recording, can_replay
+from smallobj.training.schedule import Schedule
+
+
+def _optimiser(model: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
+    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+    for name, parameter in model.named_parameters():
+        if parameter.requires_grad:
+            rate = schedule.backbone_rate if "backbone" in name else schedule.learning_rate
+            decay = schedule.weight_decay if parameter.ndim > 1 else 0.0
+            groups.setdefault((rate, decay), []).append(parameter)
+    settings = [{"params": ps, "lr": lr, "weight_decay": wd} for (lr, wd), ps in groups.items()]
+    if not schedule.drops:
+        return torch.optim.AdamW(settings, fused=True)
+    optimiser = torch.optim.SGD(settings, momentum=schedule.momentum, fused=True)
+    # If loss scaling skips the first step, fused SGD goes on with momentum that it never filled.
+    for parameter in chain.from_iterable(groups.values()):
+        optimiser.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    return optimiser
+
+
+class Learner:
+    """A detector with its optimiser. A single card replays the passes if shapes are steady."""
+
+    def __init__(
+        self, model: Detector, schedule: Schedule, compute: Compute, steady_shapes: bool = True
+    ) -> None:
+        if compute.team.size > 1 and compute.device.type == "cuda":
+            nn.SyncBatchNorm.convert_sync_batchnorm(model)
+        compute.place(model.train())
+        self.model, self.schedule, self.compute = model, schedule, compute
+        self.optimiser, self.scaler = _optimiser(model, schedule), compute.scaler()
+        self._rates = [group["lr"] for group in self.optimiser.param_groups]
+        self._shared = DistributedDataParallel(model) if compute.team.size > 1 else model
+        self._records = steady_shapes and compute.device.type == "cuda" and compute.team.size == 1
+        self._recording: Recording | None = None
+
+    def _passes(self, pictures: Tensor, targets: Sequence[Target]) -> Losses:
+        with self.compute.autocast():
+            losses: Losses = self._shared(as_input(pictures, self.compute.device), targets)
+        self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
+        return {name: loss.detach() for name, loss in losses.items()}
+
+    def _gradients(self, batch: Batch) -> Losses:
+        (images, height, width), device = batch[0].shape[:3], self.compute.device
+        replays = self._records and self.model.never_waits(images, (width, height), device)
+        if not (replays and can_replay(batch)):
+            return self._passes(batch[0], as_targets(batch[1]))
+        if not (self._recording and self._recording.suits(batch)):
+            # The old recording gives its memory up first.
+            self._recording = None
+            self._recording = Recording(self.model, self._passes, batch, device)
+        return self._recording.replay(batch)
+
+    def learn(self, batch: Batch, step: int) -> Losses:
+        """Take one step. On a GPU this returns before the work is done."""
+        for group, rate in zip(self.optimiser.param_groups, self._rates, strict=True):
+            group["lr"] = rate * self.schedule.factor(step)
+        losses = self._gradients(batch)
+        if self.schedule.max_gradient:
+            self.scaler.unscale_(self.optimiser)
+            nn.utils.clip_grad_norm_(self.model.parameters(), self.schedule.max_gradient)
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+        self.optimiser.zero_grad()
+        return losses
+
+    def is_finite(self) -> bool:
+        return all(value.isfinite().all() for value in self.model.state_dict().values())

@@ -1,10 +1,10 @@
 """`smallobj train-dcgan`."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
+from smallobj.auxiliary.sets import SETS
 from smallobj.cli.options import workflow
 from smallobj.errors import counted
 from smallobj.files import shown
@@ -21,13 +21,28 @@ def _show(result: GeneratorResult) -> None:
     )
 
 
+def _names(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> list[str]:
+    names = [name.strip() for text in texts for name in text.split(",") if name.strip()]
+    if texts and not names:
+        raise click.BadParameter("name at least one class.")
+    return names
+
+
 @click.command("train-dcgan")
 @click.option("--class", "class_name", required=True, metavar="NAME", help="The class to generate.")
 @click.option(
     "--auxiliary",
     multiple=True,
-    type=click.Path(path_type=Path),
-    help="A folder of images that each show one such object. May be repeated.",
+    metavar="FOLDER|SET[=FOLDER]",
+    help="More to learn from: a folder of images that each show one such object, another "
+    f"detection dataset, or one of {', '.join(SETS)}. May be repeated.",
+)
+@click.option(
+    "--auxiliary-classes",
+    multiple=True,
+    metavar="A,B",
+    callback=_names,
+    help="The classes to take from those.  [default: the same name, or ship for boat and the like]",
 )
 @click.option("--steps", default=STEPS, show_default=True, help="Training steps, of 64 crops each.")
 @workflow(_show)

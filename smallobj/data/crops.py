@@ -1,6 +1,6 @@
 """The small squares that a generator learns from, and those that it makes."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,8 +9,7 @@ import numpy as np
 from smallobj.boxes import as_rect, region
 from smallobj.data import images
 from smallobj.data.images import Pixels
-from smallobj.data.voc_layout import walk
-from smallobj.errors import SmallObjError, existing_folder
+from smallobj.errors import SmallObjError
 from smallobj.files import shown
 from smallobj.structures import Sample
 
@@ -18,38 +17,16 @@ SIDE = 32
 PATCHES = "patches.npy"
 
 
-def _square(pixels: Pixels) -> Pixels:
-    return images.convert(images.resize(pixels, SIDE, SIDE))
+def square(pixels: Pixels, side: int = SIDE) -> Pixels:
+    """An image stretched to an 8-bit BGR square."""
+    return images.convert(images.resize(pixels, side, side))
 
 
-def object_crops(sample: Sample, label: int) -> list[Pixels]:
+def object_crops(sample: Sample, label: int, side: int = SIDE) -> list[Pixels]:
     """Each object of a class, stretched to a square that it fills from edge to edge."""
     pixels = images.read_pixels(sample)
     boxes = sample.objects.boxes[sample.objects.labels == label]
-    return [_square(pixels[region(as_rect(box))]) for box in boxes]
-
-
-def auxiliary_files(folder: Path, class_name: str, photos: Container[Path]) -> list[Path]:
-    """The images in a folder and below it. `photos` are the dataset's, which are whole scenes."""
-    root = existing_folder(folder).resolve()
-    found = [parent / name for parent, names in walk(root) for name in names]
-    if any(file.suffix.lower() == ".xml" or file in photos for file in found):
-        raise SmallObjError(
-            f"{shown(folder)} holds labelled scenes. --auxiliary takes folders of images that "
-            "each show one object."
-        )
-    files = [file for file in found if file.suffix.lower() in images.SUFFIXES]
-    if not files:
-        raise SmallObjError(f"{shown(folder)} holds no images.")
-    homes = {file.parent.name.casefold(): file.parent for file in files}
-    if len(homes) > 1 and (own := homes.get(class_name.casefold())) and own != root:
-        raise SmallObjError(f"{shown(folder)} holds several classes. Did you mean {shown(own)}?")
-    return files
-
-
-def auxiliary_crop(file: Path) -> Pixels:
-    """A whole image, upright and stretched to a square."""
-    return _square(images.read_file(file, images.read_header(file).orientation))
+    return [square(pixels[region(as_rect(box))], side) for box in boxes]
 
 
 @dataclass(frozen=True, eq=False)

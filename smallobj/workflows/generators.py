@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from smallobj.data.crops import auxiliary_crop, auxiliary_files, object_crops
+from smallobj.data.crops import SIDE, object_crops
 from smallobj.errors import SmallObjError, counted, some
 from smallobj.files import SAMPLES, Stored, fingerprint, shown, write_record
 from smallobj.parallel import ordered_map
 from smallobj.progress import duration
 from smallobj.structures import Sample, all_objects
 from smallobj.workflows.advice import oversample_command
+from smallobj.workflows.auxiliary import Example, auxiliary_examples, squares
 from smallobj.workflows.options import DEFAULTS, Options
 from smallobj.workflows.source import Source, open_source
 from smallobj.workflows.workspace import Workspace, key_of
@@ -75,7 +76,7 @@ def _flaw(generator: Stored) -> str | None:
 
 
 def _train(
-    source: Source, label: int, extra: Sequence[Path], steps: int, options: Options
+    source: Source, label: int, extra: Sequence[Example], steps: int, options: Options
 ) -> Stored:
     """The generator for these inputs and settings, trained unless the workspace has it."""
     workspace, progress, name = source.workspace, options.progress, source.dataset.classes[label]
@@ -84,7 +85,8 @@ def _train(
         "steps": steps,
         "seed": options.seed,
         "images": _lessons(source, label),
-        "auxiliary": source.digests(extra),
+        "auxiliary": list(dict.fromkeys(example.digest for example in extra)),
+        "auxiliary_crops": fingerprint([example.identity for example in extra]),
     }
     key = key_of(inputs)
     if options.out is None and (stored := workspace.find("generator", key)):
@@ -101,7 +103,7 @@ def _train(
     own = ordered_map(lambda sample: object_crops(sample, label), samples, options.workers)
     crops = [crop for some_ in progress.track(own, "Cropping", len(samples)) for crop in some_]
     count = len(crops)
-    crops += progress.track(ordered_map(auxiliary_crop, extra, 1), "Reading", len(extra))
+    crops += progress.track(squares(extra, SIDE, options.workers), "Reading", len(extra))
     progress.say(
         f"Training a generator for {name} on {counted(len(crops), 'crop')}: {steps:,} steps "
         f"{compute.estimate(steps * _SECONDS_PER_STEP)}."
@@ -186,39 +188,25 @@ def newer_generator_notes(workspace: Workspace, copy: Stored) -> list[str]:
     ]
 
 
-def _auxiliary(source: Source, name: str, folders: Sequence[str | Path]) -> list[Path]:
-    """The folders' images, less any that the evaluation split has too."""
-    photos = {sample.image_file for sample in source.dataset.samples.values() if sample.image_file}
-    found = (file for folder in folders for file in auxiliary_files(Path(folder), name, photos))
-    files = list(dict.fromkeys(found))
-    if len(homes := sorted({file.parent.name for file in files})) > len(folders):
-        source.options.progress.say(f"Taking all of these folders for {name}: {some(homes, 10)}.")
-    held_out = set(source.photo_digests(source.splits.eval.samples) if files else ())
-    digests = dict(zip(files, source.digests(files), strict=True))
-    if leaked := [shown(file) for file in files if digests[file] in held_out]:
-        source.notes.append(
-            f"Left out {counted(len(leaked), 'auxiliary image')} that the evaluation split also "
-            f"has: {some(leaked)}."
-        )
-    return [file for file in files if digests[file] not in held_out]
-
-
 def train_dcgan(
     dataset: str | Path | None = None,
     options: Options = DEFAULTS,
     *,
     class_name: str,
     auxiliary: str | Path | Sequence[str | Path] = (),
+    auxiliary_classes: Sequence[str] | None = None,
     steps: int = STEPS,
 ) -> GeneratorResult:
-    """Train a generator on a class's crops from the training split, and on auxiliary folders."""
+    """Train a generator on a class's crops from the training split, and on auxiliary pictures.
+
+    Each of `auxiliary` is a folder of images, another dataset, or a set as `NAME` or `NAME=FOLDER`.
+    `auxiliary_classes` names the classes to take from them, in place of the shipped mapping.
+    """
     if steps < 1:
         raise SmallObjError("--steps must be at least 1.")
     source = open_source(dataset, options)
     label, notes = source.dataset.label_of(class_name), source.notes
-    extra = _auxiliary(
-        source, class_name, [auxiliary] if isinstance(auxiliary, str | Path) else auxiliary
-    )
+    extra = auxiliary_examples(source, class_name, auxiliary, auxiliary_classes)
     if not extra and not _showing(source, label):
         raise SmallObjError(
             f"The split {source.splits.train.name!r} has no {class_name} to learn from. "

@@ -5,7 +5,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from builders import COLOURS, listed, manifest, picture, put, read_objects, read_rgb, xml_text
+from builders import (
+    COLOURS,
+    listed,
+    make_voc,
+    manifest,
+    picture,
+    put,
+    read_objects,
+    read_rgb,
+    xml_text,
+)
 from smallobj import Options, SmallObjError, oversample, train_dcgan
 
 
@@ -36,6 +46,22 @@ def test_a_folder_of_other_things_is_not_auxiliary_data(voc, folder, cause):
         put(Path(f"zoo/{name}/a.png"), picture([], (32, 32)))
     with pytest.raises(SmallObjError, match=cause):
         train_dcgan(voc, class_name="bird", auxiliary=folder, steps=1)
+
+
+@pytest.mark.usefixtures("any_patches_will_do")
+def test_another_datasets_boxes_are_inputs_and_its_photos_are_remembered(voc, smallobj_cli):
+    def trained(box):
+        put(other / "Annotations/a.xml", xml_text([("gull", box), ("tern", box)], (160, 120)))
+        options = "--class bird --auxiliary other --auxiliary-classes gull --steps 1 --json"
+        return smallobj_cli("train-dcgan", voc, *options.split()).json
+
+    other = make_voc(Path("other"), {"a": []}, size=(160, 120))
+    first = trained((0, 0, 9, 9))
+    assert first["auxiliary"] == 1 and trained((0, 0, 9, 9)) == first
+    assert trained((0, 0, 20, 9))["generator"] != first["generator"]
+    shutil.copy(other / "JPEGImages/a.png", voc / "JPEGImages/im19.png")
+    with pytest.raises(SmallObjError, match="not in this training split"):
+        oversample(voc, strategy=5)
 
 
 @pytest.mark.parametrize("strategy", [4, 5])

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from smallobj.errors import SmallObjError
+from smallobj.training.pretrained import Normalise, timm_model
 
 STRIDES = (4, 8, 16, 32)
 
@@ -108,34 +108,6 @@ def _fix_norms(network: nn.Module) -> None:
                 parent.add_module(first, _FixedNormConv(conv, norm))
                 # Some of timm's norms hold the activation that follows them.
                 parent.add_module(second, getattr(norm, "act", nn.Identity()))
-
-
-def timm_model(name: str, pretrained: bool, **settings: Any) -> Any:
-    """A network from timm. Its weights are never random unless that is asked for."""
-    import timm
-
-    try:
-        return timm.create_model(name, pretrained, **settings)
-    except (OSError, RuntimeError) as error:
-        raise SmallObjError(
-            f"Cannot get the pretrained weights timm/{name} from huggingface.co "
-            f"({type(error).__name__}). Connect once to cache them, or use --recipe scratch."
-        ) from error
-
-
-class Normalise(nn.Module):
-    """The input statistics that a timm network was trained with. They are saved with it."""
-
-    mean: Tensor
-    std: Tensor
-
-    def __init__(self, network: Any) -> None:
-        super().__init__()
-        for key in ("mean", "std"):
-            self.register_buffer(key, torch.tensor(network.pretrained_cfg[key]).view(3, 1, 1))
-
-    def forward(self, images: Tensor) -> Tensor:
-        return (images - self.mean) / self.std
 
 
 class TimmBackbone(Backbone):

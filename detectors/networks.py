@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from smallobj.detectors.anchors import shapes_of
-from smallobj.detectors.backbones import Backbone, PlainBackbone, TimmBackbone, timm_model
+from smallobj.detectors.backbones import Backbone, PlainBackbone, TimmBackbone
 from smallobj.detectors.faster_rcnn import FasterRcnn, RegionHead, hidden_layers
 from smallobj.detectors.proposals import ProposalNetwork, ProposalRules
 from smallobj.detectors.pyramid import LightPyramid
@@ -13,6 +13,7 @@ from smallobj.detectors.single_shot import SingleShotDetector
 from smallobj.detectors.ssd300 import Ssd300, Ssd300Features
 from smallobj.detectors.vgg import Vgg16
 from smallobj.training.contract import Detector
+from smallobj.training.pretrained import timm_model
 
 PAPER_SCALES = (8, 16, 32)
 """The sides of Faster R-CNN's anchors, in strides."""

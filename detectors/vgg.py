@@ -4,7 +4,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from smallobj.detectors.backbones import Backbone, Normalise, RectifiedPool, channels_up_to
+from smallobj.detectors.backbones import Backbone, RectifiedPool, channels_up_to
+from smallobj.training.pretrained import Normalise
 
 _STAGES = (2, 2, 3, 3, 3)
 

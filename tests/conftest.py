@@ -20,11 +20,24 @@ def voc(tmp_path):
     return random_voc(tmp_path / "voc")
 
 
+@pytest.fixture(autouse=True)
+def judged_without_downloads(monkeypatch):
+    monkeypatch.setattr("smallobj.dcgan.recipes.FEATURES", ("random", "resnet18"))
+
+
 @pytest.fixture
-def any_patches_will_do(monkeypatch):
+def few_patches(monkeypatch):
+    for name in ("export.BANK", "export.TRIAL", "training._NORM_LATENTS"):
+        monkeypatch.setattr(f"smallobj.dcgan.{name}", 64)
+
+
+@pytest.fixture
+def any_patches_will_do(monkeypatch, few_patches):
     """Lets a generator of a step or two through the checks on its patches."""
-    monkeypatch.setattr("smallobj.workflows.generators.MIN_DIVERSITY", 0)
-    monkeypatch.setattr("smallobj.workflows.generators.MAX_NOVELTY", 1000)
+    for name in ("MIN_DIVERSITY", "MIN_EXTENT"):
+        monkeypatch.setattr(f"smallobj.workflows.generator_runs.{name}", 0)
+    monkeypatch.setattr("smallobj.dcgan.quality._COPY", 0)
+    monkeypatch.setattr("smallobj.dcgan.bank.like_their_class", lambda rows, *_: rows[:, 0] >= 0)
 
 
 @pytest.fixture

@@ -48,18 +48,17 @@ class Donors:
         measured = sizes.measure(self._objects.boxes, samples, self._images)
         self._small = measured <= sizes.small
         self._small_sizes = measured[self._small]
-        self._sides = self._objects.boxes[:, 2:] - self._objects.boxes[:, :2]
+        sides = self._objects.boxes[:, 2:] - self._objects.boxes[:, :2]
         self._partial = self._objects.truncated | at_edge(
             self._objects.boxes, samples, self._images
         )
-        least = self._objects.boxes * MIN_SHORT_SIDE / self._sides.min(axis=1, keepdims=True)
+        least = self._objects.boxes * MIN_SHORT_SIDE / sides.min(axis=1, keepdims=True)
         self._shapely = sizes.is_small(least, samples, self._images)
         self._rows: dict[int, list[int]] = defaultdict(list)
         for row, label in enumerate(self._objects.labels.tolist()):
             self._rows[label].append(row)
         self._silhouettes: dict[str, dict[int, Silhouette]] = {}
         self._pools: dict[int, list[Piece]] = {}
-        self._shapes: dict[int, boxes.Floats] = {}
 
     def cut_out(self, sample: Sample, index: int) -> Piece | None:
         """An object alone, or `None` if its rectangle would bring part of a neighbour along."""
@@ -94,8 +93,6 @@ class Donors:
         reserve = rows[order][((big | partial) & ~hard)[order]]
         pool += islice(self._pieces(reserve), max(wanted - len(pool), 0))
         self._pools[label] = pool or list(islice(self._pieces(rows[order][hard[order]]), wanted))
-        shapes = self._sides[rows[self._shapely[rows] & ~self._partial[rows]]]
-        self._shapes[label] = shapes if len(shapes) else np.ones((1, 2))
         return bool(self._pools[label]) or label in self._banks
 
     def _is_small(self, size: tuple[int, int], host: Sample) -> bool:
@@ -128,8 +125,7 @@ class Donors:
         pool, bank = self._pools[label], self._banks.get(label)
         if bank and (not pool or rng.random() < GENERATED_SHARE):
             count, height, width, _ = bank.patches.shape
-            piece = Piece(bank, int(rng.integers(count)), (0, 0, width, height))
-            # The generator learnt from boxes stretched to squares. This undoes the stretch.
-            size = self._small_size(tuple(rng.choice(self._shapes[label])), host, rng)
+            piece = Piece(bank, index := int(rng.integers(count)), (0, 0, width, height))
+            size = self._small_size((bank.aspects[index], 1), host, rng)
             return Donation(piece, label, size) if size else None
         return self.donate(pool[rng.integers(len(pool))], host, rng) if pool else None

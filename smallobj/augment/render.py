@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from smallobj.augment.blending import suited
 from smallobj.augment.plan import Canvas, Piece, Placement
 from smallobj.boxes import area, extent, region
 from smallobj.data.crops import PatchBank
@@ -84,6 +85,8 @@ def render(canvas: Canvas, sprites: Mapping[Cut, Sprite]) -> Pixels:
         pixels, alpha = sprites[_cut_of(placement)]
         pixels = placement.look.on(pixels) if placement.look else pixels
         pixels = convert(pixels, image.shape[2], image.dtype)
+        if placement.kind == "generated":
+            pixels = suited(pixels, image, placement.target)
         # Writing through a mirrored view flips the sprite.
         target = image[region(placement.target)][:, :: -1 if placement.flip else 1]
         target[:] = pixels if alpha is None else (alpha * pixels + (1 - alpha) * target).round()

@@ -1,12 +1,15 @@
-"""The paper's generator and discriminator, for 3 x 32 x 32 images from -1 to 1."""
+"""A DCGAN's generator and discriminator, for square RGB images from -1 to 1."""
+
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
+from smallobj.dcgan.recipes import Settings
+
 LATENT = 100
 WIDTH = 32
 """The paper gives no width. In two minutes, 32 makes more recognisable patches than 16 or 64."""
-DROPOUT = 0.25
 
 
 class _ByteDropout(nn.Dropout):
@@ -30,27 +33,36 @@ def _initialised(layers: list[nn.Module]) -> nn.Sequential:
     return nn.Sequential(*layers)
 
 
-def generator() -> nn.Sequential:
+def _widths(side: int) -> list[int]:
+    """The channels of the hidden layers, from the map of 4 by 4 up."""
+    return [4 * WIDTH >> n for n in range(side.bit_length() - 3)]
+
+
+def generator(settings: Settings) -> nn.Sequential:
     """Turns `(n, LATENT, 1, 1)` noise into images."""
-    layers: list[nn.Module] = []
-    for inputs, outputs in ((LATENT, 4 * WIDTH), (4 * WIDTH, 2 * WIDTH), (2 * WIDTH, WIDTH)):
+    recipe, widths, layers = settings.recipe, _widths(settings.side), list[nn.Module]()
+    for inputs, outputs in pairwise([LATENT, *widths]):
         stride, padding = (2, 1) if layers else (1, 0)
         layers += [
             nn.ConvTranspose2d(inputs, outputs, 4, stride, padding, bias=False),
             nn.BatchNorm2d(outputs),
             nn.ReLU(inplace=True),
-            _ByteDropout(DROPOUT),
+            *([_ByteDropout(recipe.dropout)] if recipe.dropout else []),
         ]
-    return _initialised([*layers, nn.ConvTranspose2d(WIDTH, 3, 4, 2, 1, bias=False), nn.Tanh()])
+    if recipe.shuffles:
+        layers += [nn.Conv2d(widths[-1], 12, 3, padding=1), nn.PixelShuffle(2)]
+    else:
+        layers.append(nn.ConvTranspose2d(widths[-1], 3, 4, 2, 1, bias=False))
+    return _initialised([*layers, nn.Tanh()])
 
 
-def discriminator() -> nn.Sequential:
+def discriminator(settings: Settings) -> nn.Sequential:
     """Gives each image the logit of its being real."""
-    layers = [nn.Conv2d(3, WIDTH, 4, 2, 1, bias=False), nn.LeakyReLU(0.2, inplace=True)]
-    for inputs in (WIDTH, 2 * WIDTH):
+    norm, widths, layers = settings.recipe.judges_batches, _widths(settings.side), list[nn.Module]()
+    for inputs, outputs in pairwise([3, *reversed(widths)]):
         layers += [
-            nn.Conv2d(inputs, 2 * inputs, 4, 2, 1, bias=False),
-            nn.BatchNorm2d(2 * inputs),
+            nn.Conv2d(inputs, outputs, 4, 2, 1, bias=not norm),
+            *([nn.BatchNorm2d(outputs)] if norm and layers else []),
             nn.LeakyReLU(0.2, inplace=True),
         ]
-    return _initialised([*layers, nn.Conv2d(4 * WIDTH, 1, 4, bias=False), nn.Flatten(0)])
+    return _initialised([*layers, nn.Conv2d(widths[0], 1, 4, bias=not norm), nn.Flatten(0)])

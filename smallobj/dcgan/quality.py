@@ -1,37 +1,66 @@
-"""Pixel measures of a generator's patches. They show collapse and copying, but not realism."""
+"""Measures of generated squares against real ones. See docs/generators.md."""
 
-import numpy as np
+import math
 
-from smallobj.boxes import Floats
+import torch
+from torch import Tensor
+
 from smallobj.data.images import Pixels
 
-_MOST_CROPS = 2048
-_UNSEEN = 8
-"""Grey levels added to both sides of a ratio, so that it also holds for crops that are alike."""
+NEIGHBOURS = 3
+_UNSEEN = 2
+"""Squares that differ by less than this many grey levels are the same."""
+_COPY = 0.5
+_AT_ONCE = 4096
 
 
-def _distances(a: Pixels, b: Pixels) -> Floats:
-    """The root mean square difference of each pair."""
-    x, y = (patches.reshape(len(patches), -1).astype(np.float64) for patches in (a, b))
-    squares = (x * x).sum(axis=1)[:, None] + (y * y).sum(axis=1) - 2 * x @ y.T
-    return np.asarray(np.sqrt(np.maximum(squares, 0) / x.shape[1]))
+def kid(made: Tensor, real: Tensor) -> float:
+    """The kernel distance of Bińkowski et al. 2018, unbiased and times 1,000.
 
-
-def _ratio(made: float, real: float) -> float:
-    return round(float((made + _UNSEEN) / (real + _UNSEEN)), 3)
-
-
-def measure(patches: Pixels, crops: Pixels) -> dict[str, float]:
-    """Two ratios that are near 1 for real crops.
-
-    `diversity` compares the mean distance between patches with that between crops, and falls
-    when the generator collapses. `novelty` compares the distance from a patch to its nearest crop
-    with that from a crop to its nearest other crop. It falls when the generator copies, and rises
-    when the patches are unlike the crops.
+    The features are scaled so that the real ones have a mean square of 1.
     """
-    crops = crops[:: -(-len(crops) // _MOST_CROPS)]
-    real, made = _distances(crops, crops), _distances(patches, patches)
-    spread = [d.sum() / max(len(d) * (len(d) - 1), 1) for d in (made, real)]
-    np.fill_diagonal(real, real.max())
-    nearest = [np.median(d.min(axis=1)) for d in (_distances(patches, crops), real)]
-    return {"diversity": _ratio(*spread), "novelty": _ratio(*nearest)}
+    unit = real.double().square().sum(dim=1).mean().clamp(min=1e-12)
+
+    def kernel(a: Tensor, b: Tensor) -> Tensor:
+        return (a.double() @ b.double().T / unit + 1) ** 3
+
+    def within(rows: Tensor) -> Tensor:
+        pairs = kernel(rows, rows)
+        return (pairs.sum() - pairs.trace()) / (len(rows) * (len(rows) - 1))
+
+    return 1000 * (within(made) + within(real) - 2 * kernel(made, real).mean()).item()
+
+
+def among(rows: Tensor, others: Tensor) -> Tensor:
+    """Which rows are as near to one of the others as its third neighbour is (Kynkäänniemi 2019)."""
+    reach = torch.cdist(others, others).kthvalue(min(NEIGHBOURS + 1, len(others))).values
+    return (torch.cdist(rows, others) <= reach).any(dim=1)
+
+
+def _flat(squares: Pixels) -> Tensor:
+    """Rows whose distance is the root mean square difference of the pixels."""
+    rows = torch.from_numpy(squares).flatten(1)
+    return (rows.float() - 128) / math.sqrt(rows.shape[1])
+
+
+def diversity(patches: Pixels, crops: Pixels) -> float:
+    """The mean distance between patches, over that between crops."""
+    made, real = (
+        torch.cdist(rows, rows).mean().item() for rows in map(_flat, (patches, crops[:_AT_ONCE]))
+    )
+    return (made + _UNSEEN) / (real + _UNSEEN)
+
+
+def copies(patches: Pixels, crops: Pixels, mirrored: bool) -> Tensor:
+    """Which patches are twice as near to a crop as the nearest other crop is."""
+
+    def distances(rows: Tensor) -> Tensor:
+        parts = (_flat(crops[n : n + _AT_ONCE]) for n in range(0, len(crops), _AT_ONCE))
+        return torch.cat([torch.cdist(rows, part) for part in parts], dim=1)
+
+    def copied(squares: Pixels) -> Tensor:
+        gaps, nearest = distances(_flat(squares)).min(dim=1)
+        apart = distances(_flat(crops[nearest.numpy()]))
+        return gaps < _COPY * apart.masked_fill_(apart < _UNSEEN, 255).amin(dim=1)
+
+    return copied(patches) | (mirrored and copied(patches[:, :, ::-1].copy()))

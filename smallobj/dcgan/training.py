@@ -1,76 +1,92 @@
-"""Train the paper's stabilised DCGAN."""
+"""One step of a DCGAN with soft labels. It depends on the seed and the step alone."""
 
-from collections.abc import Iterator
+from copy import deepcopy
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim.swa_utils import update_bn
 
 from smallobj.data.images import Pixels
 from smallobj.dcgan import networks
-from smallobj.errors import SmallObjError
-from smallobj.seeds import stream
+from smallobj.dcgan.augmentation import augmented
+from smallobj.dcgan.recipes import FAKE_LABELS, REAL_LABELS, Settings
+from smallobj.dcgan.sampling import latents
+from smallobj.seeds import stable_hash
+from smallobj.training.batches import epoch_order
 from smallobj.training.compute import Compute
-from smallobj.training.contract import as_input
+from smallobj.training.contract import Losses, as_input
 
-BATCH = 64
-LEARNING_RATE = 2e-4
-BETAS = (0.5, 0.999)
-REAL_LABELS = (0.8, 1.0)
-FAKE_LABELS = (0.0, 0.2)
+_STEPS_PER_AVERAGE = 4
+_NORM_LATENTS = 512
 
 
-def _batches(count: int, seed: int) -> Iterator[np.ndarray]:
-    """Full batches of indices, epoch after epoch, however few the crops."""
-    rng, queue = stream(seed, "dcgan"), np.empty(0, np.int64)
-    while True:
-        while len(queue) < BATCH:
-            queue = np.append(queue, rng.permutation(count))
-        yield queue[:BATCH]
-        queue = queue[BATCH:]
+def _loss(logits: Tensor, labels: tuple[float, float]) -> Tensor:
+    soft = torch.empty_like(logits).uniform_(*labels)
+    return functional.binary_cross_entropy_with_logits(logits, soft)
 
 
 class Trainer:
-    """The two networks and their optimisers. Make and use it inside `Compute.session`."""
+    """The networks and their optimiser. Make and use it inside `Compute.session`."""
 
-    def __init__(self, crops: Pixels, compute: Compute, seed: int) -> None:
-        self.generator, self.discriminator = networks.generator(), networks.discriminator()
-        self.networks = nn.ModuleDict(
-            {"generator": self.generator, "discriminator": self.discriminator}
-        )
+    def __init__(self, crops: Pixels, settings: Settings, compute: Compute, seed: int) -> None:
+        self.generator, self._judge = networks.generator(settings), networks.discriminator(settings)
+        self._average, recipe = deepcopy(self.generator), settings.recipe
+        self.networks = nn.ModuleList([self.generator, self._judge, self._average])
         compute.place(self.networks)
-        self._optimisers = {
-            network: torch.optim.Adam(network.parameters(), LEARNING_RATE, BETAS, fused=True)
-            for network in (self.generator, self.discriminator)
-        }
-        self._crops, self._compute, self._scaler = crops, compute, compute.scaler()
-        self._batches = _batches(len(crops), seed)
+        # Only the network that has gradients moves.
+        learnt = self.networks[:2].parameters()
+        self.optimiser = torch.optim.Adam(learnt, recipe.learning_rate, recipe.betas, fused=True)
+        self._crops, self._compute, self.scaler = crops, compute, compute.scaler()
+        self._recipe, self._flip, self._seed = recipe, settings.flip, seed
 
-    def _loss(self, images: Tensor, labels: tuple[float, float]) -> Tensor:
+    def _real(self, step: int) -> Tensor:
+        """Full batches, epoch after epoch, however few the crops."""
+        count, batch = len(self._crops), self._recipe.batch
+        places = (divmod(number, count) for number in range(step * batch, (step + 1) * batch))
+        crops = self._crops[[epoch_order(self._seed, epoch, count)[n] for epoch, n in places]]
+        if self._flip:
+            crops[::2] = crops[::2, :, ::-1]
+        return as_input(torch.from_numpy(crops), self._compute.device) * 2 - 1
+
+    def _logits(self, *batches: Tensor) -> tuple[Tensor, ...]:
         with self._compute.autocast():
-            logits = self.discriminator(images).float()
-        soft = torch.empty_like(logits).uniform_(*labels)
-        return functional.binary_cross_entropy_with_logits(logits, soft)
+            if self._recipe.judges_batches:
+                return tuple(self._judge(batch).float() for batch in batches)
+            return tuple(self._judge(torch.cat(batches)).float().chunk(len(batches)))
 
-    def _update(self, network: nn.Sequential, loss: Tensor) -> float:
-        self._scaler.scale(loss).backward(inputs=list(network.parameters()))
-        self._scaler.step(self._optimisers[network])
-        network.zero_grad()
-        return loss.item()
+    def _update(self, network: nn.Module, loss: Tensor) -> Tensor:
+        self.scaler.scale(loss).backward(inputs=list(network.parameters()))
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+        self.optimiser.zero_grad()
+        return loss.detach()
 
-    def step(self) -> tuple[float, float]:
-        """Update each network once. Return the discriminator's loss and the generator's."""
-        device = self._compute.device
-        real = as_input(torch.from_numpy(self._crops[next(self._batches)]), device) * 2 - 1
-        with self._compute.autocast():
-            fake = self.generator(torch.randn(BATCH, networks.LATENT, 1, 1, device=device))
-        judged = self._loss(real, REAL_LABELS) + self._loss(fake.detach(), FAKE_LABELS)
-        losses = (
-            self._update(self.discriminator, judged),
-            self._update(self.generator, self._loss(fake, REAL_LABELS)),
+    def learn(self, step: int) -> Losses:
+        """Update each network once."""
+        recipe, compute = self._recipe, self._compute
+        compute.seed(stable_hash(self._seed, "step", step))
+        real = self._real(step)
+        with compute.autocast():
+            fake = self.generator(torch.randn(len(real), networks.LATENT, 1, 1, device=real.device))
+        if recipe.augments:
+            real, fake = augmented(real), augmented(fake.float())
+        of_real, of_fake = self._logits(real, fake.detach())
+        judged = self._update(
+            self._judge, _loss(of_real, REAL_LABELS) + _loss(of_fake, FAKE_LABELS)
         )
-        self._scaler.update()
-        if not np.isfinite(losses).all():
-            raise SmallObjError("The generator's loss is not finite. Try a new --seed.")
-        return losses
+        fooled = self._update(self.generator, _loss(self._logits(fake)[0], REAL_LABELS))
+        if recipe.averaging and not step % _STEPS_PER_AVERAGE:
+            share = min(_STEPS_PER_AVERAGE / (recipe.averaging * (step + 1)), 1)
+            for mean, own in zip(
+                self._average.parameters(), self.generator.parameters(), strict=True
+            ):
+                mean.data.lerp_(own.data, share)
+        return {"discriminator": judged, "generator": fooled}
+
+    def finished(self) -> nn.Module:
+        """The generator to sample from. Averaged weights need batch statistics of their own."""
+        if not self._recipe.averaging:
+            return self.generator
+        update_bn(latents(_NORM_LATENTS, self._seed + 1, self._compute), self._average)
+        return self._average

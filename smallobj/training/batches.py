@@ -61,7 +61,7 @@ class Photos:
 
 
 @lru_cache(maxsize=4)
-def _epoch_order(seed: int, epoch: int, count: int) -> Ints:
+def epoch_order(seed: int, epoch: int, count: int) -> Ints:
     return stream(seed, "epoch", epoch).permutation(count)
 
 
@@ -99,7 +99,7 @@ class Batches:
         numbers = range(step * self.batch, (step + 1) * self.batch)[self.share]
         for visit, run in groupby(numbers, lambda number: number // self._crops_per_visit):
             epoch, place = divmod(visit, len(self.samples))
-            chosen = [_epoch_order(self.seed, epoch, len(self.samples))[place]]
+            chosen = [epoch_order(self.seed, epoch, len(self.samples))[place]]
             if self.augment == "yolo":
                 chosen += [*stream(self.seed, "mosaic", visit).integers(len(self.samples), size=3)]
             samples, reader = [self.samples[index] for index in chosen], self.photos.reader()

@@ -76,6 +76,3 @@ class Learner:
         self.scaler.update()
         self.optimiser.zero_grad()
         return losses
-
-    def is_finite(self) -> bool:
-        return all(value.isfinite().all() for value in self.model.state_dict().values())

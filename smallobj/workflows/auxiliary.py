@@ -12,7 +12,6 @@ from smallobj.auxiliary.names import Wanted, folded
 from smallobj.auxiliary.pictures import Classes, Picture
 from smallobj.auxiliary.scenes import scene_objects
 from smallobj.auxiliary.sets import SETS, NamedSet
-from smallobj.data.crops import SIDE
 from smallobj.data.images import Pixels
 from smallobj.data.voc import read_dataset
 from smallobj.errors import SmallObjError, counted, existing_folder, some, unknown
@@ -40,13 +39,9 @@ class Example:
         picture = self.picture
         return fingerprint([self.digest, picture.box, picture.orientation, picture.banner])
 
-    def pixels(self, side: int = SIDE) -> Pixels:
-        """The object, stretched to `(side, side, 3)` 8-bit BGR."""
-        return self.picture.cut(self.picture.whole(), side)
-
 
 def squares(examples: Sequence[Example], side: int, workers: int | None) -> Iterator[Pixels]:
-    """Each example's `pixels`, in order. A photo is decoded once for all its objects."""
+    """Each example as an 8-bit BGR square. A photo is decoded once for all its objects."""
 
     def cut(pictures: list[Picture]) -> list[Pixels]:
         whole = pictures[0].whole()

@@ -64,7 +64,7 @@ def demo(
         say(f"2/5 Only {small} of its {total:,} training objects are small. Training a detector.")
         before = evaluate(dataset, inner, recipe="scratch", steps=steps)
         say("3/5 Training a generator of rings.")
-        train_dcgan(dataset, inner, class_name="ring", steps=generator_steps)
+        train_dcgan(dataset, inner, class_name="ring", steps=generator_steps, features="random")
         say("4/5 Writing a copy with strategy 5.")
         copy = oversample(dataset, inner, strategy=5)
         say(f"5/5 Pasted {copy.pasted:,} objects. Training the same detector on the copy.")

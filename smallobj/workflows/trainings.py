@@ -164,7 +164,7 @@ class Training:
             f"No finished run matches. Training {recipe.words} on "
             f"{counted(len(samples), 'image')}, {compute.estimate(recipe.seconds)}."
         )
-        checkpoint = workspace.folder / "unfinished" / f"{self._key}.safetensors"
+        checkpoint = workspace.unfinished(self._key)
         place = Workplace(compute, checkpoint, options.workers, options.progress, self.tells_loss)
         batches = batches_for(recipe, samples, self.seed)
         with compute.session(self.seed):

@@ -90,6 +90,10 @@ class Workspace:
         """The newest result that was made from the same inputs and settings."""
         return next((s for s in self.results(kind) if s.record["key"] == key), None)
 
+    def unfinished(self, key: str) -> Path:
+        """The checkpoint of the training with this key."""
+        return self.folder / "unfinished" / f"{key}.safetensors"
+
     def check_out(self, kind: str, options: Options, inputs: Iterable[Path] = ()) -> None:
         """Refuse an `--out` that would harm a dataset, an input, the workspace or a result."""
         if options.out is None:

@@ -179,7 +179,7 @@ def test_a_set_gives_its_training_objects(
         [example] = take(class_name, f"{name}={given}")
         assert example.tight == tight
         for side in (32, 64):
-            pixels = example.pixels(side)
+            [pixels] = squares([example], side, 1)
             assert (pixels.shape, pixels.dtype) == ((side, side, 3), np.uint8)
             assert (pixels == RGB[::-1]).all()
     with pytest.raises(SmallObjError, match=r"no kite to learn from\. It has: \w.*--auxiliary-cl"):
@@ -210,7 +210,7 @@ def test_photos_are_decoded_late_and_missed_early(take):
     file = put(next(Path("cub").rglob("*_2.jpg")), "not a photo")
     [example] = take("bird", "cub200=cub")
     with pytest.raises(SmallObjError, match=r"_2\.jpg: the image is damaged"):
-        example.pixels(32)
+        [*squares([example], 32, 1)]
     file.unlink()
     with pytest.raises(SmallObjError, match=r"not found: .*_2\.jpg"):
         take("bird", "cub200=cub")

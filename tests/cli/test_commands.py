@@ -25,7 +25,7 @@ def test_the_four_commands_follow_on_and_print_json(voc, smallobj_cli):
     assert copy.json["pasted"] >= 9 * small["objects"] and isinstance(copy.json["skipped"], dict)
     assert "Recorded dataset: voc" in copy.err and "No generator yet" in copy.err
     generator = smallobj_cli("train-dcgan", "--class", "bird", "--steps", 2, "--json").json
-    assert set(generator["quality"]) == {"diversity", "novelty"}
+    assert set(generator["quality"]) >= {"kid", "precision", "recall", "copies", "kept"}
     scores = smallobj_cli(
         "evaluate", "--detector", "cpssd", "--recipe", "scratch", "--steps", 2, "--json"
     )
@@ -152,6 +152,7 @@ def test_the_data_commands_import_no_torch(voc):
 def test_a_killed_command_leaves_nothing_that_looks_finished(voc, name):
     shelf = Path("smallobj-work/generators")
     command = [*PROGRAM, "train-dcgan", "voc", "--class", "bird", "--steps", "100000"]
+    command += ["--features", "random"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while process.poll() is None and not list(shelf.glob("*/crops.png")):
             time.sleep(0.05)

@@ -1,5 +1,7 @@
+import itertools
 import shlex
 import shutil
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +14,14 @@ from builders import (
     manifest,
     picture,
     put,
+    random_voc,
     read_objects,
     read_rgb,
+    tree,
     xml_text,
 )
-from smallobj import Options, SmallObjError, oversample, train_dcgan
+from smallobj import Options, Progress, SmallObjError, oversample, train_dcgan
+from smallobj.dcgan import export
 
 
 def count(voc, name, split="train"):
@@ -24,16 +29,17 @@ def count(voc, name, split="train"):
     return sum(found == name for file in files for found, *_ in read_objects(file))
 
 
+@pytest.mark.usefixtures("any_patches_will_do")
 def test_it_learns_from_the_training_split_and_auxiliary_folders(voc):
     for n in range(3):
         put(Path(f"extra/more/{n}.png"), picture([], (40, 25), n))
     shutil.copy(voc / "JPEGImages/im19.png", "extra/leak.png")
     result = train_dcgan(voc, class_name="bird", auxiliary=["extra"], steps=3)
     assert (result.crops, result.auxiliary) == (count(voc, "bird"), 3)
-    assert "leak.png" in result.notes[0] and "--auxiliary" in result.notes[1]
-    assert np.load(result.generator / "patches.npy").shape == (1024, 32, 32, 3)
+    assert "leak.png" in result.notes[0] and "held out" in result.notes[1]
+    assert np.load(result.generator / "patches.npy").shape == (64, 32, 32, 3)
     assert len(list((result.generator / "samples").glob("*.png"))) == 3
-    assert (result.generator / "checkpoint.safetensors").is_file()
+    assert (result.generator / "weights.safetensors").is_file()
     assert train_dcgan(voc, class_name="bird", auxiliary=["extra"], steps=3) == result
 
 
@@ -75,6 +81,7 @@ def test_without_enough_crops_the_error_points_to_auxiliary_data(voc, strategy):
 def test_a_generators_patches_are_pasted_under_its_class(voc, strategy):
     folder = train_dcgan(voc, class_name="drone", steps=1).generator
     np.save(folder / "patches.npy", np.full((4, 32, 32, 3), (200, 10, 90), np.uint8))
+    np.save(folder / "aspects.npy", [0.5, 2, 0.5, 2])
     result = oversample(strategy=strategy)
     used = {name: row.generator for name, row in result.classes.items()}
     assert used == {"bird": None, "drone": folder.name, "kite": None}
@@ -82,8 +89,14 @@ def test_a_generators_patches_are_pasted_under_its_class(voc, strategy):
     for paste in manifest(result.copy):
         x0, y0, x1, y1 = paste["box"]
         generated = paste["kind"] == "generated"
-        colour = (200, 10, 90) if generated else COLOURS[paste["class"]]
-        assert (read_rgb(result.copy / paste["file"])[y0:y1, x0:x1] == colour).all()
+        pixels = read_rgb(result.copy / paste["file"])[y0:y1, x0:x1]
+        if generated:
+            assert np.abs(pixels / pixels[..., :1] * 200 - (200, 10, 90)).max() < 2
+            assert 160 <= pixels[0, 0, 0] < 200
+            aspect = (0.5, 2)[paste["source"]["patch"] % 2]
+            assert (x1 - x0) / (y1 - y0) == pytest.approx(aspect, rel=0.1)
+        else:
+            assert (pixels == COLOURS[paste["class"]]).all()
         assert paste["class"] == "drone" or not generated
 
 
@@ -110,14 +123,65 @@ def test_a_generator_that_saw_anything_else_is_not_used(voc, change):
         oversample(voc, options, strategy=5)
 
 
-@pytest.mark.parametrize(("auxiliary", "cause"), [(["extra"], "hardly vary"), ([], "unlike")])
-def test_an_untrained_generator_labels_nothing(voc, auxiliary, cause):
-    for n in range(9):
-        put(Path(f"extra/{n}.png"), picture([], (32, 32), n) * 8)
-    grey = train_dcgan(voc, class_name="bird", auxiliary=auxiliary, steps=1)
-    assert "will not use" in grey.notes[-1]
-    with pytest.raises(SmallObjError, match=cause):
-        oversample(strategy=5)
+@pytest.mark.usefixtures("few_patches")
+@pytest.mark.parametrize("cause", ["hardly vary", "copies", "look like their class"])
+def test_a_flawed_generator_labels_nothing_and_real_crops_step_in(voc, monkeypatch, cause):
+    for id_ in listed(voc, "train"):
+        path = voc / f"JPEGImages/{id_}.png"
+        put(path, read_rgb(path) // 2 + picture([], (160, 120), int(id_[2:])) * 4)
+    taught, rng = [], np.random.default_rng(0)
+    made = {
+        "hardly vary": lambda count: np.full((count, 32, 32, 3), 99, np.uint8),
+        "copies": lambda count: rng.choice(taught[0], count),
+        "look like their class": lambda count: rng.integers(
+            256, size=(count, 32, 32, 3), dtype="B"
+        ),
+    }
+    trainer = export.Trainer
+    monkeypatch.setattr(export, "Trainer", lambda *given: taught.extend(given) or trainer(*given))
+    monkeypatch.setattr(export, "draw_patches", lambda _, count, *rest: made[cause](count))
+    assert cause in train_dcgan(voc, class_name="bird", steps=1).notes[-1]
+    result = oversample(strategy=5)
+    assert any(cause in note and "only real crops of bird" in note for note in result.notes)
+    assert result.pasted > 0 == result.classes["bird"].generated
+
+
+@pytest.mark.usefixtures("any_patches_will_do")
+def test_the_stage_nearest_to_the_held_out_crops_is_kept_even_across_an_interruption(monkeypatch):
+    class StopsOnce(Progress):
+        @contextmanager
+        def task(self, title, total):
+            counted = itertools.count()
+
+            def advance():
+                if title.startswith("Training") and total == 16 and next(counted) == 10:
+                    raise KeyboardInterrupt
+
+            yield advance
+
+    def trained(workspace, distances, progress=None):
+        monkeypatch.setattr(export, "kid", lambda *_: next(distances))
+        options = Options(workspace=workspace, device="cpu", progress=progress or Progress())
+        return train_dcgan(source, options, class_name="bird", steps=16, side=64)
+
+    source, curve = random_voc(Path("d"), count=240), [9, 8, 3, 4, 5, 6, 7, 8]
+    monkeypatch.setattr("smallobj.training.checkpoint.SECONDS", 0)
+    whole = trained("a", iter(curve))
+    with pytest.raises(KeyboardInterrupt):
+        trained("b", rest := iter(curve), StopsOnce())
+    resumed = trained("b", rest)
+    assert whole.best_step == 6 and whole.held_out >= 16 and whole.quality["kid"] > 0
+    assert tree(resumed.generator) == tree(whole.generator)
+    assert not list(Path("b/unfinished").iterdir())
+    assert np.array_equal(
+        read_rgb(whole.samples), read_rgb(whole.generator / "samples/step-000006.png")
+    )
+
+
+@pytest.mark.usefixtures("any_patches_will_do")
+def test_larger_small_objects_get_larger_patches(voc):
+    result = train_dcgan(voc, Options(sizes="50,90"), class_name="bird", steps=1)
+    assert np.load(result.generator / "patches.npy").shape[1:] == (64, 64, 3)
 
 
 @pytest.mark.usefixtures("any_patches_will_do")

@@ -26,7 +26,10 @@ def _show(result: GeneratorResult) -> None:
             f"({result.features} features, not comparable with Inception's)."
         )
     if quality["extent"] is not None:
-        click.echo(f"Boxes in loose pictures are estimated, at an IoU of {quality['extent']:.2f}.")
+        click.echo(
+            f"Boxes in loose pictures are estimated. On this dataset's own objects, that has "
+            f"an IoU of {quality['extent']:.2f}."
+        )
     click.echo(
         f"{quality['kept']:.0%} of its patches are kept. {quality['copies']:.0%} copy a crop, and "
         "the others do not look like their class.\n"

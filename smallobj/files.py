@@ -17,6 +17,7 @@ WORKSPACE = "smallobj-work"
 RECORD = "smallobj.json"
 """Every folder that smallobj writes has this file, which says what the folder is."""
 CONTACT_SHEET = "pastes.png"
+CROPS = "crops.png"
 SAMPLES = "samples.png"
 FORMATS = {
     "workspace": 1,

@@ -33,12 +33,12 @@ class Picture:
         pixels = images.read_file(self.file, orientation)
         return pixels[: -self.banner or None]
 
-    def cut(self, whole: Pixels, side: int) -> Pixels:
-        """The object out of that image, stretched to an 8-bit BGR square."""
+    def cut(self, whole: Pixels, side: int) -> tuple[Pixels, float]:
+        """The object, stretched to an 8-bit BGR square, and its width over its height before."""
         pixels = whole[region(self.box)] if self.box else whole
         if not pixels.size:
             raise SmallObjError(f"{shown(self.file)}: its box lies outside the photo.")
-        return square(pixels, side).copy()
+        return square(pixels, side).copy(), pixels.shape[1] / pixels.shape[0]
 
 
 Classes = Mapping[str, Sequence[Picture]]

@@ -13,6 +13,8 @@ from smallobj.dcgan.features import Features
 from smallobj.dcgan.probes import Ridge, like_their_class
 
 _MOST_CROPS = 1500
+_ENOUGH_OWN = 30
+_SLIMMEST = 8
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,11 @@ def screened(
     """Drop the patches that copy a crop, and those that do not look like their class."""
     made, real = features(patches), features(course.taught[:_MOST_CROPS])
     copied = quality.copies(patches, course.taught, mirrored)
-    kept = like_their_class(made.what, real.what, features(others).what) & ~copied
+    # The dataset's own objects say what its class looks like. An auxiliary source may be mistaken.
+    known_good = real.what
+    if _ENOUGH_OWN <= course.own.sum() < len(course.own):
+        known_good = features(course.taught[course.own][:_MOST_CROPS]).what
+    kept = like_their_class(made.what, known_good, features(others).what) & ~copied
 
     known, aspects = np.isfinite(own := course.aspects[:_MOST_CROPS]), np.zeros(len(patches))
     if known.any():
@@ -51,4 +57,6 @@ def screened(
     figures["diversity"] = quality.diversity(patches, course.taught)
     figures |= {"copies": _share(copied), "kept": _share(kept), "extent": course.extent_overlap}
     rounded = {name: value and round(value, 3) for name, value in figures.items()}
-    return Bank(patches[kept.numpy()], np.exp(aspects[kept.numpy()]), rounded)
+    return Bank(
+        patches[kept.numpy()], np.exp(aspects[kept.numpy()]).clip(1 / _SLIMMEST, _SLIMMEST), rounded
+    )

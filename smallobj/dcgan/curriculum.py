@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from smallobj.boxes import Floats
+from smallobj.boxes import Bools, Floats
 from smallobj.data.images import Pixels
 from smallobj.dcgan.features import Features
-from smallobj.dcgan.material import Material
+from smallobj.dcgan.material import Material, Stretched
 from smallobj.dcgan.probes import Framer
 from smallobj.seeds import stream
 
@@ -21,8 +21,8 @@ HELD_LIMITS = (8, 500)
 class Auxiliary:
     """Outside pictures: those that are cut to their object, and at twice the side, the others."""
 
-    tight: Pixels
-    loose: Pixels
+    tight: Stretched
+    loose: Stretched
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class Curriculum:
     taught: Pixels
     aspects: Floats
     """The logarithm of each taught object's width over its height, or NaN."""
+    own: Bools
+    """Which taught objects are the dataset's."""
     choosing: Pixels
     scoring: Pixels
     extent_overlap: float | None
@@ -41,8 +43,8 @@ class Curriculum:
     def of(cls, material: Material, extra: Auxiliary, features: Features, seed: int) -> Self:
         """Whole photos are held out, since one photo's objects look alike."""
         rng, crops, overlap = stream(seed, "curriculum"), material.crops, None
-        parts = [(crops.pixels, crops.aspects), (extra.tight, np.full(len(extra.tight), np.nan))]
-        if len(extra.loose):
+        parts = [Stretched(crops.pixels, crops.aspects), extra.tight]
+        if len(extra.loose.pixels):
             framer = Framer(material.framed, features)
             parts.append(framer.tightened(extra.loose, crops.pixels.shape[1]))
             overlap = framer.overlap
@@ -57,4 +59,11 @@ class Curriculum:
         sizes = np.bincount(role, minlength=3)
         role *= wanted >= HELD_LIMITS[0] and min(sizes) > 1 and sizes[0] >= len(squares) / 2
         taught, *held = (rng.permutation(np.flatnonzero(role == number)) for number in range(3))
-        return cls(squares[taught], aspects[taught], squares[held[0]], squares[held[1]], overlap)
+        return cls(
+            squares[taught],
+            aspects[taught],
+            taught < len(crops),
+            squares[held[0]],
+            squares[held[1]],
+            overlap,
+        )

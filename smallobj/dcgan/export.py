@@ -16,7 +16,7 @@ from smallobj.dcgan.quality import kid
 from smallobj.dcgan.recipes import Settings
 from smallobj.dcgan.sampling import draw_patches
 from smallobj.dcgan.training import Trainer
-from smallobj.files import SAMPLES, Record, write_text
+from smallobj.files import CROPS, SAMPLES, Record, write_text
 from smallobj.report.sheets import sample_sheet
 from smallobj.training.checkpoint import Checkpoint
 from smallobj.training.compute import tuned_for
@@ -64,7 +64,7 @@ def train_into(
     features = Features(settings.features, compute)
     course = Curriculum.of(material, extra, features, seed)
     held = features(course.choosing).what
-    sample_sheet(course.taught[:GRID]).save(folder / "crops.png")
+    sample_sheet(course.taught[:GRID]).save(folder / CROPS)
 
     def learn(steps: range) -> Generator[Losses]:
         for step in steps:

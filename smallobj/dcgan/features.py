@@ -30,7 +30,7 @@ class _Pretrained(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.body = timm_model(
-            WEIGHTS, True, "--features random", features_only=True, out_indices=(3, 4)
+            WEIGHTS, True, "`train-dcgan --features random`", features_only=True, out_indices=(3, 4)
         )
         self.normalise = Normalise(self.body)
 

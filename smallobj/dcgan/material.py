@@ -1,7 +1,8 @@
 """The squares that are cut from a training split, to teach a generator and to check its patches."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from smallobj.data.images import Pixels, read_pixels
 from smallobj.parallel import ordered_map
 from smallobj.progress import Progress
 from smallobj.seeds import stable_hash, stream
-from smallobj.structures import Columns, Sample
+from smallobj.structures import Columns, Sample, at_edge
 
 OTHER_PHOTOS = 300
 """So many photos give what the class must be told from: other objects, and background."""
@@ -22,6 +23,13 @@ _LOOSENESS = (1.0, 1.7)
 """The side of a loose window, in lengths of its object."""
 _WINDOWS = 3000
 _PER_PHOTO = 4
+
+
+class Stretched(NamedTuple):
+    """Squares, and the logarithm of each one's width over its height before it was stretched."""
+
+    pixels: Pixels
+    aspects: Floats
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -39,7 +47,7 @@ class Squares(Columns):
 @dataclass(frozen=True)
 class Material:
     crops: Squares
-    """The class's objects, from edge to edge."""
+    """The class's objects, from edge to edge. Those that are partly out of view have no aspect."""
     others: Squares
     framed: Squares
     """Objects with more or less around them, as in CIFAR's pictures."""
@@ -55,7 +63,7 @@ def _around(found: Floats, frame: Floats, rng: np.random.Generator) -> Floats:
     """For each box, a window that is nearly square and holds it."""
     sides = found[:, 2:] - found[:, :2]
     wanted = sides.max(axis=1, keepdims=True) * rng.uniform(*_LOOSENESS, (len(found), 1))
-    sides = np.clip(wanted * rng.uniform(0.85, 1.15, sides.shape), sides, frame)
+    sides = np.clip(wanted * rng.uniform(0.8, 1.25, sides.shape), sides, frame)
     low, high = np.maximum(found[:, 2:] - sides, 0), np.minimum(found[:, :2], frame - sides)
     starts = low + (high - low) * rng.beta(2, 2, low.shape)
     return np.hstack([starts, starts + sides])
@@ -99,7 +107,9 @@ def gather(
             return Squares(pixels.reshape(shape), aspects, inside, np.full(len(rects), number))
 
         found, own = sample.objects.boxes, sample.objects.labels == label
-        yield squares(found[own], found[own])
+        crops = squares(found[own], found[own])
+        partial = sample.objects.truncated | at_edge(found, [sample], np.zeros(len(found), int))
+        yield replace(crops, aspects=np.where(partial[own], np.nan, crops.aspects))
         others = _others(sample, own, frame, rng)[: None if number < OTHER_PHOTOS else 0]
         yield squares(others, others)
         found = found[own | any_class]

@@ -8,8 +8,6 @@ from torch import Tensor, nn
 from smallobj.dcgan.recipes import Settings
 
 LATENT = 100
-WIDTH = 32
-"""The paper gives no width. In two minutes, 32 makes more recognisable patches than 16 or 64."""
 
 
 class _ByteDropout(nn.Dropout):
@@ -33,14 +31,14 @@ def _initialised(layers: list[nn.Module]) -> nn.Sequential:
     return nn.Sequential(*layers)
 
 
-def _widths(side: int) -> list[int]:
+def _widths(settings: Settings) -> list[int]:
     """The channels of the hidden layers, from the map of 4 by 4 up."""
-    return [4 * WIDTH >> n for n in range(side.bit_length() - 3)]
+    return [4 * settings.recipe.width >> n for n in range(settings.side.bit_length() - 3)]
 
 
 def generator(settings: Settings) -> nn.Sequential:
     """Turns `(n, LATENT, 1, 1)` noise into images."""
-    recipe, widths, layers = settings.recipe, _widths(settings.side), list[nn.Module]()
+    recipe, widths, layers = settings.recipe, _widths(settings), list[nn.Module]()
     for inputs, outputs in pairwise([LATENT, *widths]):
         stride, padding = (2, 1) if layers else (1, 0)
         layers += [
@@ -58,7 +56,7 @@ def generator(settings: Settings) -> nn.Sequential:
 
 def discriminator(settings: Settings) -> nn.Sequential:
     """Gives each image the logit of its being real."""
-    norm, widths, layers = settings.recipe.judges_batches, _widths(settings.side), list[nn.Module]()
+    norm, widths, layers = settings.recipe.judges_batches, _widths(settings), list[nn.Module]()
     for inputs, outputs in pairwise([3, *reversed(widths)]):
         layers += [
             nn.Conv2d(inputs, outputs, 4, 2, 1, bias=not norm),

@@ -5,11 +5,9 @@ import torch
 from torch import Tensor
 
 from smallobj import boxes
-from smallobj.boxes import Floats
 from smallobj.data.crops import square
-from smallobj.data.images import Pixels
 from smallobj.dcgan.features import Features
-from smallobj.dcgan.material import Squares
+from smallobj.dcgan.material import Squares, Stretched
 from smallobj.dcgan.quality import among
 
 _SHRINKAGE = 1.0
@@ -33,7 +31,7 @@ class Ridge:
 
 
 class Framer:
-    """Finds an object's box in a loose picture. `overlap` is its mean IoU on unseen photos."""
+    """Finds an object's box in a loose picture. `overlap` is its IoU on unseen windows."""
 
     def __init__(self, framed: Squares, features: Features) -> None:
         rows, wanted = features(framed.pixels).where, torch.from_numpy(framed.boxes)
@@ -42,8 +40,9 @@ class Framer:
             found = Ridge(rows[~unseen], wanted[~unseen])(rows[unseen]).clamp(0, 1).numpy()
             self.overlap = float(boxes.iou(found, framed.boxes[unseen]).mean())
 
-    def tightened(self, pictures: Pixels, side: int) -> tuple[Pixels, Floats]:
-        """Each picture's object from edge to edge, and the logarithm of its aspect."""
+    def tightened(self, loose: Stretched, side: int) -> Stretched:
+        """Each picture's object from edge to edge."""
+        pictures = loose.pixels
         squares, aspects, length = [], [], pictures.shape[1]
         for part in np.array_split(pictures, -(-len(pictures) // 1000)):
             found = self._ridge(self._features(np.array([square(p, side) for p in part])).where)
@@ -52,7 +51,7 @@ class Framer:
             for picture, rect in zip(part, map(boxes.as_rect, found), strict=True):
                 squares.append(square(picture[boxes.region(rect)], side))
                 aspects.append(np.log(np.divide(*boxes.extent(rect))))
-        return np.array(squares), np.array(aspects)
+        return Stretched(np.array(squares), loose.aspects + aspects)
 
 
 def like_their_class(patches: Tensor, crops: Tensor, others: Tensor) -> Tensor:

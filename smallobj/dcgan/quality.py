@@ -10,6 +10,8 @@ from smallobj.data.images import Pixels
 NEIGHBOURS = 3
 _UNSEEN = 2
 """Squares that differ by less than this many grey levels are the same."""
+_LEAST_SPREAD = 16
+"""Among crops that differ by fewer grey levels, a collapse could not be seen."""
 _COPY = 0.5
 _AT_ONCE = 4096
 
@@ -48,7 +50,7 @@ def diversity(patches: Pixels, crops: Pixels) -> float:
     made, real = (
         torch.cdist(rows, rows).mean().item() for rows in map(_flat, (patches, crops[:_AT_ONCE]))
     )
-    return (made + _UNSEEN) / (real + _UNSEEN)
+    return made / max(real, _LEAST_SPREAD)
 
 
 def copies(patches: Pixels, crops: Pixels, mirrored: bool) -> Tensor:
@@ -61,6 +63,7 @@ def copies(patches: Pixels, crops: Pixels, mirrored: bool) -> Tensor:
     def copied(squares: Pixels) -> Tensor:
         gaps, nearest = distances(_flat(squares)).min(dim=1)
         apart = distances(_flat(crops[nearest.numpy()]))
-        return gaps < _COPY * apart.masked_fill_(apart < _UNSEEN, 255).amin(dim=1)
+        apart = apart.masked_fill_(apart < _UNSEEN, math.inf).amin(dim=1)
+        return gaps < _COPY * apart.nan_to_num(posinf=2 * _UNSEEN)
 
     return copied(patches) | (mirrored and copied(patches[:, :, ::-1].copy()))

@@ -16,6 +16,8 @@ class Recipe:
 
     steps: int
     batch: int
+    width: int
+    """The channels of the maps of 16 by 16."""
     learning_rate: float
     betas: tuple[float, float]
     seconds: float
@@ -33,9 +35,9 @@ class Recipe:
 
 RECIPES = {
     "quick": Recipe(
-        12_000, 16, 1e-3, (0.5, 0.99), 0.008, shuffles=True, augments=True, averaging=0.05
+        10_000, 16, 48, 1e-3, (0.5, 0.99), 0.013, shuffles=True, augments=True, averaging=0.05
     ),
-    "paper": Recipe(5000, 64, 2e-4, (0.5, 0.999), 0.023, dropout=0.25, judges_batches=True),
+    "paper": Recipe(5000, 64, 32, 2e-4, (0.5, 0.999), 0.023, dropout=0.25, judges_batches=True),
 }
 
 

@@ -9,7 +9,7 @@ from torch.optim.swa_utils import update_bn
 
 from smallobj.data.images import Pixels
 from smallobj.dcgan import networks
-from smallobj.dcgan.augmentation import augmented
+from smallobj.dcgan.augmentation import shifted
 from smallobj.dcgan.recipes import FAKE_LABELS, REAL_LABELS, Settings
 from smallobj.dcgan.sampling import latents
 from smallobj.seeds import stable_hash
@@ -70,7 +70,7 @@ class Trainer:
         with compute.autocast():
             fake = self.generator(torch.randn(len(real), networks.LATENT, 1, 1, device=real.device))
         if recipe.augments:
-            real, fake = augmented(real), augmented(fake.float())
+            real, fake = shifted(real), shifted(fake.float())
         of_real, of_fake = self._logits(real, fake.detach())
         judged = self._update(
             self._judge, _loss(of_real, REAL_LABELS) + _loss(of_fake, FAKE_LABELS)

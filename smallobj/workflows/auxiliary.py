@@ -40,10 +40,12 @@ class Example:
         return fingerprint([self.digest, picture.box, picture.orientation, picture.banner])
 
 
-def squares(examples: Sequence[Example], side: int, workers: int | None) -> Iterator[Pixels]:
-    """Each example as an 8-bit BGR square. A photo is decoded once for all its objects."""
+def squares(
+    examples: Sequence[Example], side: int, workers: int | None
+) -> Iterator[tuple[Pixels, float]]:
+    """Each example's `Picture.cut`. A photo is decoded once for all its objects."""
 
-    def cut(pictures: list[Picture]) -> list[Pixels]:
+    def cut(pictures: list[Picture]) -> list[tuple[Pixels, float]]:
         whole = pictures[0].whole()
         return [picture.cut(whole, side) for picture in pictures]
 
@@ -136,14 +138,19 @@ def _digested(source: Source, pictures: Sequence[Picture]) -> list[Example]:
 
 
 def _unseen(source: Source, examples: Sequence[Example]) -> list[Example]:
-    """The examples, each once, less those from a file that the evaluation split has too."""
-    held_out = set(source.photo_digests(source.splits.eval.samples) if examples else ())
-    if leaked := dict.fromkeys(shown(e.picture.file) for e in examples if e.digest in held_out):
-        source.notes.append(
-            f"Left out {counted(len(leaked), 'auxiliary image')} that the evaluation split also "
-            f"has: {some(leaked)}."
-        )
-    return list({e.identity: e for e in examples if e.digest not in held_out}.values())
+    """The examples, each once, less those from a file that either split has too.
+
+    One from the training split would teach the crops that are held out to score a generator.
+    """
+    for role, split in (("evaluation", source.splits.eval), ("training", source.splits.train)):
+        own = set(source.photo_digests(split.samples) if examples else ())
+        if leaked := dict.fromkeys(shown(e.picture.file) for e in examples if e.digest in own):
+            source.notes.append(
+                f"Left out {counted(len(leaked), 'auxiliary image')} that the {role} split also "
+                f"has: {some(leaked)}."
+            )
+        examples = [example for example in examples if example.digest not in own]
+    return list({example.identity: example for example in examples}.values())
 
 
 def auxiliary_examples(

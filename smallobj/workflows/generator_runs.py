@@ -6,8 +6,7 @@ from statistics import median
 
 import numpy as np
 
-from smallobj.data.images import Pixels
-from smallobj.dcgan.material import chosen_photos, gather
+from smallobj.dcgan.material import Stretched, chosen_photos, gather
 from smallobj.dcgan.recipes import SIDES, Settings
 from smallobj.errors import SmallObjError, counted
 from smallobj.files import Stored, fingerprint, shown, write_record
@@ -55,10 +54,11 @@ def flaw(generator: Stored) -> str | None:
     return None
 
 
-def _read(extra: Sequence[Example], tight: bool, side: int, options: Options) -> Pixels:
+def _read(extra: Sequence[Example], tight: bool, side: int, options: Options) -> Stretched:
     own = [example for example in extra if example.tight == tight]
-    read = options.progress.track(squares(own, side, options.workers), "Reading", len(own))
-    return np.array([*read], np.uint8).reshape(-1, side, side, 3)
+    cut = [*options.progress.track(squares(own, side, options.workers), "Reading", len(own))]
+    pixels = np.array([square for square, _ in cut], np.uint8).reshape(-1, side, side, 3)
+    return Stretched(pixels, np.log([aspect for _, aspect in cut]))
 
 
 def trained(
@@ -67,6 +67,8 @@ def trained(
     """The generator for these inputs and settings, trained unless the workspace has it."""
     workspace, progress, name = source.workspace, options.progress, source.dataset.classes[label]
     photos = chosen_photos(source.splits.train.samples, label, options.seed)
+    # A duplicate of a held-out photo must not be taught.
+    photos = list(dict(zip(source.photo_digests(photos), photos, strict=True)).values())
     inputs = {
         "class": name,
         "settings": asdict(settings),
@@ -90,8 +92,9 @@ def trained(
 
     compute, side = choose_compute(options.device), settings.side
     outside = Auxiliary(_read(extra, True, side, options), _read(extra, False, 2 * side, options))
-    material = gather(photos, label, side, bool(len(outside.loose)), options.workers, progress)
-    if len(outside.loose) and not len(material.framed):
+    frames = bool(len(outside.loose.pixels))
+    material = gather(photos, label, side, frames, options.workers, progress)
+    if frames and not len(material.framed):
         raise SmallObjError(
             f"The split {source.splits.train.name!r} has no objects, so nothing shows how much of "
             "an auxiliary picture an object fills."

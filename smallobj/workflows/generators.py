@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from smallobj.augment.settings import PAPER_STRATEGIES
+from smallobj.dcgan.material import ENOUGH_TO_FRAME
 from smallobj.dcgan.recipes import RECIPES, settings_for
 from smallobj.errors import SmallObjError, counted, some
-from smallobj.files import SAMPLES, Stored, shown
+from smallobj.files import CROPS, SAMPLES, Stored, shown
 from smallobj.progress import duration
 from smallobj.structures import all_objects
 from smallobj.workflows.advice import oversample_command
@@ -174,9 +175,14 @@ def train_dcgan(
             f"With {counted(record['crops'], 'crop')}, none could be held out. So there is no KID, "
             "and the last step is kept. Look at the samples."
         )
+    if record["crops"] < ENOUGH_TO_FRAME and not all(example.tight for example in extra):
+        notes.append(
+            "The boxes in the auxiliary pictures are guessed from other classes' objects, since "
+            f"the split has so few of {class_name}. Check that they fill {CROPS} in its folder."
+        )
     if why := flaw(generator):
         notes.append(
-            f"oversample will not use this generator: {why}. Try more --steps, or --auxiliary."
+            f"oversample will not use this generator: {why}. Try more --steps, or other data."
         )
     elif copy := source.workspace.newest_copy(
         source.workspace.name_of(source.dataset.root),

@@ -179,7 +179,7 @@ def test_a_set_gives_its_training_objects(
         [example] = take(class_name, f"{name}={given}")
         assert example.tight == tight
         for side in (32, 64):
-            [pixels] = squares([example], side, 1)
+            [(pixels, _)] = squares([example], side, 1)
             assert (pixels.shape, pixels.dtype) == ((side, side, 3), np.uint8)
             assert (pixels == RGB[::-1]).all()
     with pytest.raises(SmallObjError, match=r"no kite to learn from\. It has: \w.*--auxiliary-cl"):
@@ -321,7 +321,9 @@ def test_another_dataset_gives_its_plain_training_objects(take, splits, expected
     assert "".join(e.picture.file.stem for e in found) == expected
     assert found[0].digest == found[1].digest == file_digest(Path("other/JPEGImages/a.png"))
     assert found[0].identity != found[1].identity and all(e.tight for e in found)
-    assert np.array_equal(list(squares(found, 64, 2)), np.full((len(found), 64, 64, 3), 250))
+    assert np.array_equal(
+        [pixels for pixels, _ in squares(found, 64, 2)], np.full((len(found), 64, 64, 3), 250)
+    )
 
 
 @pytest.mark.parametrize("given", ["other", "cub200=cub", "cinic10=pngs", "pngs/train/bird"])

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from smallobj.dcgan import networks
-from smallobj.dcgan.augmentation import augmented
+from smallobj.dcgan.augmentation import shifted
 from smallobj.dcgan.recipes import settings_for
 from smallobj.dcgan.sampling import draw_patches
 from smallobj.dcgan.training import Trainer
@@ -44,7 +44,7 @@ def test_dropout_drops_a_quarter_of_every_channel_and_keeps_the_mean():
 def test_augmentation_passes_gradients_and_never_mirrors():
     torch.manual_seed(0)
     images = torch.linspace(-1, 1, 32).expand(200, 3, 32, 32).clone().requires_grad_()
-    changed = augmented(images)
+    changed = shifted(images)
     left, right = changed[..., :-1], changed[..., 1:]
     assert (right > left)[(left != 0) & (right != 0)].all()
     assert len(changed.flatten(1).unique(dim=0)) > 50

@@ -14,11 +14,12 @@ from smallobj.dcgan import quality
 from smallobj.dcgan.bank import screened
 from smallobj.dcgan.curriculum import Auxiliary, Curriculum
 from smallobj.dcgan.features import Features
-from smallobj.dcgan.material import Material, Squares, chosen_photos, gather
+from smallobj.dcgan.material import Material, Squares, Stretched, chosen_photos, gather
 from smallobj.progress import SILENT
 from smallobj.training.compute import choose_compute
 
 NONE = np.zeros((0, 32, 32, 3), np.uint8)
+NO_MORE = Stretched(NONE, np.zeros(0))
 BIRD = COLOURS["bird"][::-1]
 
 
@@ -49,6 +50,8 @@ def test_collapse_and_copying_are_told_from_fresh_samples():
     crops = noise(50, 0)
     assert quality.diversity(noise(50, 1), crops) == pytest.approx(1, abs=0.02)
     assert quality.diversity(noise(1, 1).repeat(50, axis=0), crops) < 0.1
+    assert quality.diversity(crops // 90, crops // 90) < 0.1
+    assert not quality.copies(crops[1:], crops[:1], False).any()
     near, twice = crops // 8 * 8, np.concatenate([crops, crops])
     assert quality.copies(near, twice, False).all()
     assert not quality.copies(noise(50, 1), crops, True).any()
@@ -69,7 +72,7 @@ def stripes(count, seed, channel):
 
 def test_only_new_patches_of_the_class_are_kept_and_each_gets_its_aspect(features):
     (crops, aspects), (fresh, wanted) = stripes(300, 0, 2), stripes(60, 1, 2)
-    course = Curriculum(crops, aspects, NONE, stripes(40, 2, 2)[0], None)
+    course = Curriculum(crops, aspects, np.ones(300, bool), NONE, stripes(40, 2, 2)[0], None)
     others = np.concatenate([stripes(100, 3, 1)[0], noise(100, 4) // 3])
     bad = np.concatenate([crops[:20], stripes(20, 5, 1)[0], noise(20, 6), noise(20, 7) // 3])
     bank = screened(np.concatenate([fresh, bad]), course, others, features, mirrored=False)
@@ -77,6 +80,9 @@ def test_only_new_patches_of_the_class_are_kept_and_each_gets_its_aspect(feature
     assert kept.sum() == len(bank.patches) > 40
     assert np.abs(np.log(bank.aspects) - wanted[kept]).mean() < 0.15
     assert bank.quality["copies"] == round(20 / 140, 3)
+    mistaken = np.concatenate([crops, stripes(300, 8, 0)[0]])
+    mixed = replace(course, taught=mistaken, aspects=np.zeros(600), own=np.arange(600) < 300)
+    assert not len(screened(stripes(30, 9, 0)[0], mixed, others, features, False).patches)
     good = screened(fresh, course, others, features, mirrored=False).quality
     assert good["kid"] < bank.quality["kid"] / 3 and good["precision"] > bank.quality["precision"]
 
@@ -89,7 +95,9 @@ def test_held_out_crops_share_no_photo_with_the_taught_ones(features, seed):
         np.zeros((len(photos), 32, 32, 3), np.uint8) + photos.astype(np.uint8)[:, None, None, None]
     )
     crops = Squares(pixels, np.zeros(len(photos)), np.zeros((len(photos), 4)), photos)
-    course = Curriculum.of(Material(crops, crops, crops), Auxiliary(NONE, NONE), features, seed)
+    course = Curriculum.of(
+        Material(crops, crops, crops), Auxiliary(NO_MORE, NO_MORE), features, seed
+    )
     parts = [part[:, 0, 0, 0] for part in (course.taught, course.choosing, course.scoring)]
     assert sorted(np.concatenate(parts)) == sorted(photos)
     assert sum(len(set(part)) for part in parts) == count
@@ -105,9 +113,14 @@ def test_a_loose_picture_is_cut_to_its_object(tmp_path, features):
     loose = np.full((2, 64, 64, 3), 20, np.uint8)
     loose[0, 20:46, 6:56], loose[1, 6:56, 12:38] = BIRD, BIRD
     material = replace(material, crops=material.crops[np.arange(0)])
-    course = Curriculum.of(material, Auxiliary(NONE, loose), features, 0)
+    course = Curriculum.of(
+        material, Auxiliary(NO_MORE, Stretched(loose, np.array([1.0, 1.0]))), features, 0
+    )
     assert (course.taught == BIRD).all(axis=3).mean(axis=(1, 2)).min() > 0.65
-    assert course.aspects.min() < -0.3 and course.aspects.max() > 0.3 < course.extent_overlap - 0.5
+    assert (
+        course.aspects.min() - 1 < -0.3
+        and course.aspects.max() - 1 > 0.3 < course.extent_overlap - 0.5
+    )
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])

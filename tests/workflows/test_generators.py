@@ -34,9 +34,11 @@ def test_it_learns_from_the_training_split_and_auxiliary_folders(voc):
     for n in range(3):
         put(Path(f"extra/more/{n}.png"), picture([], (40, 25), n))
     shutil.copy(voc / "JPEGImages/im19.png", "extra/leak.png")
+    shutil.copy(voc / "JPEGImages/im00.png", "extra/own.png")
     result = train_dcgan(voc, class_name="bird", auxiliary=["extra"], steps=3)
     assert (result.crops, result.auxiliary) == (count(voc, "bird"), 3)
-    assert "leak.png" in result.notes[0] and "held out" in result.notes[1]
+    assert "leak.png" in result.notes[0] and "own.png" in result.notes[1]
+    assert "held out" in result.notes[2] and "guessed" in result.notes[3]
     assert np.load(result.generator / "patches.npy").shape == (64, 32, 32, 3)
     assert len(list((result.generator / "samples").glob("*.png"))) == 3
     assert (result.generator / "weights.safetensors").is_file()
@@ -176,6 +178,16 @@ def test_the_stage_nearest_to_the_held_out_crops_is_kept_even_across_an_interrup
     assert np.array_equal(
         read_rgb(whole.samples), read_rgb(whole.generator / "samples/step-000006.png")
     )
+
+
+@pytest.mark.usefixtures("any_patches_will_do")
+def test_boxed_auxiliary_objects_give_their_aspect_to_a_class_that_has_none(voc):
+    put(voc / "Annotations/im19.xml", xml_text([("mast", (1, 1, 9, 9))], (160, 120)))
+    boxes = {"a": [("mast", (10, 10, 20, 50)), ("mast", (40, 10, 60, 90))]}
+    other = make_voc(Path("other"), boxes, size=(160, 120))
+    put(other / "JPEGImages/a.png", picture([], (160, 120), 99))
+    folder = train_dcgan(voc, class_name="mast", auxiliary=other, steps=1).generator
+    assert np.load(folder / "aspects.npy") == pytest.approx(np.full(64, 0.25))
 
 
 @pytest.mark.usefixtures("any_patches_will_do")

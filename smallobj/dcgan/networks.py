@@ -22,6 +22,14 @@ class _ByteDropout(nn.Dropout):
         return x * kept.permute(0, 3, 1, 2).to(x.dtype).div_(1 - self.p)
 
 
+class _Projection(nn.ConvTranspose2d):
+    """The first layer, as the matrix product that it is. Its gradient is then far quicker."""
+
+    def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
+        cells = input.flatten(1) @ self.weight.permute(0, 2, 3, 1).flatten(1)
+        return cells.view(len(input), 4, 4, -1).permute(0, 3, 1, 2)
+
+
 def _initialised(layers: list[nn.Module]) -> nn.Sequential:
     for layer in layers:
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
@@ -40,9 +48,10 @@ def generator(settings: Settings) -> nn.Sequential:
     """Turns `(n, LATENT, 1, 1)` noise into images."""
     recipe, widths, layers = settings.recipe, _widths(settings), list[nn.Module]()
     for inputs, outputs in pairwise([LATENT, *widths]):
-        stride, padding = (2, 1) if layers else (1, 0)
         layers += [
-            nn.ConvTranspose2d(inputs, outputs, 4, stride, padding, bias=False),
+            nn.ConvTranspose2d(inputs, outputs, 4, 2, 1, bias=False)
+            if layers
+            else _Projection(inputs, outputs, 4, bias=False),
             nn.BatchNorm2d(outputs),
             nn.ReLU(inplace=True),
             *([_ByteDropout(recipe.dropout)] if recipe.dropout else []),

@@ -34,6 +34,12 @@ def test_the_networks_fit_each_other(recipe, side):
     assert networks.discriminator(settings)(images).shape == (5,)
 
 
+def test_the_first_layer_is_a_transposed_convolution():
+    layer, noise = networks.generator(PAPER)[0], torch.randn(3, 100, 1, 1)
+    wanted = torch.nn.functional.conv_transpose2d(noise, layer.weight)
+    assert torch.allclose(layer(noise), wanted, atol=1e-5)
+
+
 def test_dropout_drops_a_quarter_of_every_channel_and_keeps_the_mean():
     dropout = next(m for m in networks.generator(PAPER) if isinstance(m, torch.nn.Dropout))
     dropped = dropout(torch.ones(64, 64, 16, 16))

@@ -6,9 +6,10 @@ python benchmarks/ablation.py HARDHAT
 import sys
 import time
 
-from smallobj import Options, compare, evaluate
+from arms import print_against
+
+from smallobj import Options, evaluate
 from smallobj.report.tables import points
-from smallobj.report.verdict_parts import interval_text
 
 ARMS = {
     "neither": {"detector": "ssd"},
@@ -32,11 +33,7 @@ def main(dataset):
                 *map(points, result.map.values()),
                 flush=True,
             )
-    for name, arm in compare(dataset, Options(**DATA), predictions=files).arms.items():
-        changes = (
-            f"{points(d.mean, True)} ({interval_text(d)})" for d in (arm.difference or {}).values()
-        )
-        print(name, *map(points, arm.map.values()), *changes, sep=" | ")
+    print_against("neither", files, dataset, Options(**DATA))
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ def torchvisions_rcnn(classes):
     """smallobj's Faster R-CNN with the layers and the counts of torchvision's."""
     shapes = {stride: shapes_of([8 * stride], (0.5, 1, 2)) for stride in (4, 8, 16, 32, 64)}
     rules = ProposalRules(inside_only=False, training=(2000, 2000), detecting=(1000, 1000))
-    pool, hidden = Align(levels=4, span=14, samples=2), hidden_layers(256 * BINS**2, 1024)
+    pool, hidden = Align(levels=4, span=14, samples=2), hidden_layers(256 * BINS**2, 1024, 1024)
     head = RegionHead(pool, hidden, classes, sampled=512)
     return FasterRcnn(FullPyramid(), ProposalNetwork(256, shapes, rules), head)
 

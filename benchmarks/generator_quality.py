@@ -19,6 +19,7 @@ from smallobj.dcgan.sampling import draw_patches
 from smallobj.dcgan.training import Trainer
 from smallobj.report.sheets import sample_sheet
 from smallobj.training.compute import choose_compute
+from smallobj.training.distance import kid
 
 TURNS = 12
 PATCHES = 1000
@@ -33,7 +34,7 @@ def main(root, count, seconds=600):
     compute, crops = choose_compute("cpu"), birds(Path(root, "train"))[: int(count)]
     features = Features("resnet18", compute)
     test = features(birds(Path(root, "test"))).what
-    print(f"The training birds: KID {quality.kid(features(crops[:PATCHES]).what, test):.0f}")
+    print(f"The training birds: KID {kid(features(crops[:PATCHES]).what, test):.0f}")
     with compute.session(0):
         trainers = {n: Trainer(crops, settings_for(n, None, 32), compute, 0) for n in RECIPES}
     steps = dict.fromkeys(trainers, 0)
@@ -55,7 +56,7 @@ def main(root, count, seconds=600):
             )
             print(
                 f"{name:6}{float(seconds) * turn / TURNS:5.0f} s{steps[name]:8,} steps  KID "
-                f"{quality.kid(made, test):5.0f}  precision {precision:.2f}  recall {recall:.2f}  "
+                f"{kid(made, test):5.0f}  precision {precision:.2f}  recall {recall:.2f}  "
                 f"copies {copies:.2f}",
                 flush=True,
             )

@@ -1,4 +1,4 @@
-"""Every detector and recipe, trained on four real photos and scored on those four.
+"""Every plain detector and recipe, trained on four real photos and scored on those four.
 
 python benchmarks/overfit.py DATASET [DEVICE]
 """
@@ -12,7 +12,7 @@ from smallobj import read_dataset
 from smallobj.detectors.build import batches_for
 from smallobj.detectors.fitting import fitted
 from smallobj.detectors.networks import build_detector
-from smallobj.detectors.recipes import DETECTORS, RECIPES, recipe_for
+from smallobj.detectors.recipes import DETECTORS, GAN, RECIPES, recipe_for
 from smallobj.evaluation.matching import Truth
 from smallobj.evaluation.scores import Scorer, Scoring
 from smallobj.progress import SILENT
@@ -48,7 +48,7 @@ def main(root, device=None):
     """Print a line for each, and return the lowest mAP."""
     scores = []
     for recipe in RECIPES:
-        for detector in DETECTORS:
+        for detector in (name for name in DETECTORS if name != GAN):
             own = PAPER_RCNN if (recipe, detector) == ("paper", "faster-rcnn") else {}
             start, choices = time.perf_counter(), SETTINGS[recipe] | own
             score, steps = overfit(root, device, detector=detector, recipe=recipe, **choices)

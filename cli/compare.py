@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from smallobj.augment.settings import DEFAULT_STRATEGY
-from smallobj.cli.options import FOREIGN, PASTING, SCORING, TRAINING, group, workflow
+from smallobj.cli.options import EPSILON, FOREIGN, MODE, PASTING, SCORING, TRAINING, group, workflow
 from smallobj.cli.terminal import print_table
 from smallobj.errors import counted
 from smallobj.files import shown
@@ -59,7 +59,8 @@ def _show(result: ComparisonResult) -> None:
 @click.option(
     "--strategies",
     metavar="A,B",
-    help=f"Strategies of oversample, beside none.  [default: none,{DEFAULT_STRATEGY}]",
+    help="The arms beside none: strategies of oversample, fgsm, or both as in 3+fgsm.  "
+    f"[default: none,{DEFAULT_STRATEGY}]",
 )
 @click.option("--seeds", type=int, help=f"Runs per arm, from --seed on.  [default: {SEEDS}]")
 @click.option(
@@ -69,7 +70,13 @@ def _show(result: ComparisonResult) -> None:
     callback=_arms,
     help="Compare your own trainer's detections instead. Once per arm and seed.",
 )
-@group(*FOREIGN, *TRAINING, *PASTING)
+@group(*FOREIGN, *TRAINING, MODE, *PASTING)
+@click.option(
+    "--fgsm",
+    metavar="CLASS",
+    help="The class that the arm fgsm perturbs against the baseline.  [default: weakest]",
+)
+@EPSILON
 @click.option("--flip-pastes", is_flag=True, help="Make the copies as `oversample --flip` does.")
 @group(*SCORING)
 @workflow(_show)

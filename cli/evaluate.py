@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from smallobj.cli.options import FOREIGN, SCORING, TRAINING, group, workflow
+from smallobj.cli.options import FOREIGN, FROM_RUN, MODE, SCORING, TRAINING, group, workflow
 from smallobj.cli.terminal import print_table
 from smallobj.errors import counted
 from smallobj.evaluation.diagnosis import FATES, FAULTS
@@ -50,7 +50,7 @@ def _show(result: EvaluationResult) -> None:
     type=click.Path(path_type=Path),
     help="Score these detections and train nothing: VOC devkit, COCO JSON or YOLO text.",
 )
-@group(*FOREIGN, *TRAINING, *SCORING)
+@group(*FOREIGN, *TRAINING, FROM_RUN, MODE, *SCORING)
 @workflow(_show)
 def command(**arguments: Any) -> EvaluationResult:
     """Score a detector per size and class on the evaluation split of DATASET.

@@ -9,8 +9,9 @@ from typing import Any
 
 import click
 
+from smallobj.augment.settings import Pasting
 from smallobj.cli.terminal import TerminalProgress
-from smallobj.detectors.recipes import AUGMENTS, BACKBONES, DETECTORS, RECIPES
+from smallobj.detectors.recipes import ANCHORS, AUGMENTS, BACKBONES, DETECTORS, MODES, RECIPES
 from smallobj.evaluation.ap import METRICS
 from smallobj.evaluation.scores import PROTOCOLS
 from smallobj.training.team import Team
@@ -68,6 +69,24 @@ TRAINING = (
     click.option("--flip/--no-flip", default=None, help="Mirror half the pictures (default)."),
     click.option("--context/--no-context", default=None, help="cpssd's context module."),
     click.option("--activation/--no-activation", default=None, help="cpssd's semantic activation."),
+    click.option(
+        "--anchors",
+        metavar="|".join(ANCHORS),
+        help="Faster R-CNN's: sized for small objects, or the paper's.  [default: the recipe's]",
+    ),
+    click.option("--gan-steps", type=int, help="perceptual-gan's own.  [default: half of --steps]"),
+    click.option("--pairs/--no-pairs", default=None, help="Teach it with shrunk objects too."),
+)
+FROM_RUN = click.option(
+    "--from-run", metavar="RUN", help="Add a Perceptual GAN to this finished faster-rcnn run."
+)
+MODE = click.option(
+    "--mode",
+    metavar="|".join(MODES),
+    help="Use a Perceptual GAN for small proposals alone (default), or beside the plain detector.",
+)
+EPSILON = click.option(
+    "--epsilon", type=int, help=f"FGSM's step, in grey levels of 255.  [default: {Pasting.epsilon}]"
 )
 PASTING = (
     click.option(

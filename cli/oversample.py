@@ -6,16 +6,15 @@ import click
 
 from smallobj.augment.pastes import SKIP_REASONS
 from smallobj.augment.settings import DEFAULT_STRATEGY, STRATEGIES
-from smallobj.cli.options import PASTING, group, workflow
+from smallobj.cli.options import EPSILON, PASTING, group, workflow
 from smallobj.cli.terminal import print_table
-from smallobj.errors import counted
 from smallobj.files import shown
 from smallobj.workflows.copies import CopyResult, oversample
 
 _COUNTS = ("before", "real", "shrunk", "generated", "after")
 
 
-def _show(result: CopyResult) -> None:
+def _show_pastes(result: CopyResult) -> None:
     rows = {name: row for name, row in result.classes.items() if row.after}
     generates = any(row.generator for row in rows.values())
     counts = [name for name in _COUNTS if generates or name != "generated"]
@@ -39,21 +38,34 @@ def _show(result: CopyResult) -> None:
         ],
     )
     skipped = f" Skipped {sum(result.skipped.values()):,}." if result.skipped else ""
-    click.echo(
-        f"\nPut {counted(result.pasted, 'object')} into "
-        f"{counted(result.new_images, 'new image')}.{skipped}"
-    )
+    click.echo(f"\n{result.paste_words}{skipped}")
     for reason, count in result.skipped.items():
         click.echo(f"  {count:,}: {SKIP_REASONS[reason]}")
+
+
+def _show(result: CopyResult) -> None:
+    if result.pasted:
+        _show_pastes(result)
+    if result.fgsm:
+        click.echo(f"\n{result.fgsm.words}")
     click.echo(f"Copy: {shown(result.copy)}\nLook at the new images: {shown(result.contact_sheet)}")
 
 
 @click.command("oversample")
 @click.option(
-    "--strategy", type=click.Choice(STRATEGIES), default=DEFAULT_STRATEGY, show_default=True
+    "--strategy",
+    type=click.Choice(STRATEGIES),
+    help=f"[default: {DEFAULT_STRATEGY}, or none with --fgsm]",
 )
 @click.option("--flip", is_flag=True, help="Mirror half of what is placed. Not for signs or text.")
 @group(*PASTING)
+@click.option(
+    "--fgsm",
+    metavar="CLASS",
+    help="Add images with this class, or the weakest, perturbed against a detector.",
+)
+@click.option("--run", metavar="RUN", help="That detector.  [default: one trained on DATASET]")
+@EPSILON
 @workflow(_show)
 def command(**arguments: Any) -> CopyResult:
     """Write a copy of DATASET whose training split has many more small objects.

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from smallobj.cli.options import CLASSES, workflow
+from smallobj.cli.options import CLASSES, MODE, workflow
 from smallobj.cli.terminal import print_table
 from smallobj.errors import counted
 from smallobj.files import shown
@@ -34,6 +34,7 @@ def _show(result: PredictionResult) -> None:
 )
 @click.option("--min-score", default=MIN_SCORE, show_default=True, help="For pictures and counts.")
 @click.option("--pictures/--no-pictures", default=True, help="Draw the detections (default).")
+@MODE
 @CLASSES
 @workflow(_show, dataset=False)
 def command(**arguments: Any) -> PredictionResult:

@@ -5,19 +5,21 @@ from typing import Any
 
 import click
 
-from smallobj.cli.options import TRAINING, group, workflow
+from smallobj.cli.options import FROM_RUN, TRAINING, group, workflow
 from smallobj.files import shown
 from smallobj.workflows.trainings import TrainingResult, train
 
 
 def _show(result: TrainingResult) -> None:
     click.echo(f"\nTrained {result.recipe.words}, to a loss of {result.loss:.3f}.")
+    if result.feature_gap:
+        click.echo(result.feature_gap.words)
     click.echo(f"Run: {shown(result.run)}\nLoss curve: {shown(result.report)}")
     click.echo(f"To score it: {shlex.join(['smallobj', 'evaluate', '--run', shown(result.run)])}")
 
 
 @click.command("train")
-@group(*TRAINING)
+@group(*TRAINING, FROM_RUN)
 @workflow(_show)
 def command(**arguments: Any) -> TrainingResult:
     """Train a detector on the training split of DATASET, or else of the newest copy.

@@ -17,6 +17,11 @@ class Backbone(nn.Module):
     """Takes RGB from 0 to 1, and gives a feature map for each of `STRIDES` up to its `top`."""
 
     channels: dict[int, int]
+    first_channels: int
+
+    def first_stage(self, images: Tensor) -> Tensor:
+        """The map of stride 2, which still shows the detail of a small object."""
+        raise NotImplementedError
 
 
 def channels_up_to(top: int, channels: Sequence[int]) -> dict[int, int]:
@@ -46,6 +51,11 @@ class PlainBackbone(Backbone):
             nn.Sequential(conv_block(inputs, outputs, stride=2), conv_block(outputs, outputs))
             for inputs, outputs in pairwise(self.channels.values())
         )
+        self.first_channels = 16
+
+    def first_stage(self, images: Tensor) -> Tensor:
+        first: Tensor = self.stem[0](images - 0.5)
+        return first
 
     def forward(self, images: Tensor) -> dict[int, Tensor]:
         maps = [self.stem(images - 0.5)]
@@ -130,6 +140,11 @@ class TimmBackbone(Backbone):
                 break
         self.body, self.normalise = body, Normalise(body)
         self.channels = channels_up_to(top, body.feature_info.channels())
+        self.first_channels = len(next(body.parameters()))
+
+    def first_stage(self, images: Tensor) -> Tensor:
+        first: Tensor = next(self.body.children())(self.normalise(images))
+        return first.relu()
 
     def forward(self, images: Tensor) -> dict[int, Tensor]:
         return dict(zip(self.channels, self.body(self.normalise(images)), strict=True))

@@ -9,7 +9,8 @@ import torch
 
 from smallobj.boxes import Bools
 from smallobj.detectors.networks import build_detector
-from smallobj.detectors.recipes import Recipe
+from smallobj.detectors.perceptual_gan import PerceptualGan
+from smallobj.detectors.recipes import MODES, Recipe
 from smallobj.seeds import stream
 from smallobj.structures import Sample, all_objects
 from smallobj.training.batches import Batches
@@ -43,10 +44,23 @@ def matched_share(
     return torch.cat(matched).double().mean().item() if matched else None
 
 
-def load_detector(recipe: Recipe, classes: int, weights: Path, compute: Compute) -> Detector:
+def new_detector(recipe: Recipe, classes: int, plain: Path | None) -> Detector:
+    """A network to train. A Perceptual GAN takes its plain detector from the weights `plain`."""
+    model = build_detector(recipe, classes, pretrained=not recipe.has_gan)
+    if isinstance(model, PerceptualGan) and plain:
+        load_weights(model.plain, plain)
+        model.start_from_plain()
+    return model
+
+
+def load_detector(
+    recipe: Recipe, classes: int, weights: Path, compute: Compute, mode: str = MODES[0]
+) -> Detector:
     """A stored network. It downloads nothing."""
     with compute.session(0):
         model = build_detector(recipe, classes, pretrained=False)
         load_weights(model, weights)
         compute.place(model)
+    if isinstance(model, PerceptualGan):
+        model.mode = mode
     return model

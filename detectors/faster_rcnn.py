@@ -1,6 +1,7 @@
 """Faster R-CNN (Ren et al. 2015). Its features, anchors, pooling and hidden layers are given."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -20,12 +21,55 @@ POSITIVE_SHARE = 1 / 4
 _CODING = Coding()
 
 
-def hidden_layers(inputs: int, width: int, dropout: float = 0) -> nn.Sequential:
-    """Two fully connected layers."""
+def hidden_layers(inputs: int, first: int, second: int, dropout: float = 0) -> nn.Sequential:
+    """Two fully connected layers of these widths."""
     return nn.Sequential(
-        *(nn.Linear(inputs, width), nn.ReLU(inplace=True), nn.Dropout(dropout)),
-        *(nn.Linear(width, width), nn.ReLU(inplace=True), nn.Dropout(dropout)),
+        *(nn.Linear(inputs, first), nn.ReLU(inplace=True), nn.Dropout(dropout)),
+        *(nn.Linear(first, second), nn.ReLU(inplace=True), nn.Dropout(dropout)),
     )
+
+
+class Answer(NamedTuple):
+    """For each region, `classes + 1` logits and `(classes or 1, 4)` offsets."""
+
+    logits: Tensor
+    offsets: Tensor
+
+
+class Matches(NamedTuple):
+    """Regions, and for each the label and the box of the object that it overlaps most."""
+
+    regions: Tensor
+    labels: Tensor
+    boxes: Tensor
+    positive: Tensor
+    negative: Tensor
+
+    @classmethod
+    def of(cls, regions: Tensor, truth: Truth) -> Self:
+        best, rows = truth.best(overlaps(truth.boxes, regions[truth.images]))
+        positive = (best >= POSITIVE_IOU) & ~truth.ignore[rows]
+        negative = (best < POSITIVE_IOU) & is_real(regions)
+        return cls(regions, truth.labels[rows], truth.boxes[rows], positive, negative)
+
+    def at(self, *index: Tensor) -> "Matches":
+        return Matches(*(column[index] for column in self))
+
+    def losses(self, answer: Answer) -> Losses:
+        """Means over the regions that are positive or negative."""
+        (logits, offsets), positive = answer, self.positive
+        entropy = functional.cross_entropy(
+            logits.flatten(0, -2), ((self.labels + 1) * positive).flatten(), reduction="none"
+        )
+        slots = (self.labels % offsets.shape[-2])[..., None, None]
+        own = offsets.take_along_dim(slots, dim=-2).squeeze(-2)
+        wanted = _CODING.encode(self.boxes, self.regions).where(positive[..., None], 0)
+        counted = positive | self.negative
+        count = counted.sum().clamp(min=1)
+        return {
+            "class": (entropy * counted.flatten()).sum() / count,
+            "box": box_loss(own, wanted, positive) / count,
+        }
 
 
 class RegionHead(nn.Module):
@@ -44,41 +88,40 @@ class RegionHead(nn.Module):
     ) -> None:
         super().__init__()
         self.pool, self.hidden, self.sampled = pool, hidden, sampled
-        width = next(layer.out_features for layer in hidden if isinstance(layer, nn.Linear))
+        *_, width = (layer.out_features for layer in hidden if isinstance(layer, nn.Linear))
         self.logits = nn.Linear(width, classes + 1)
         self.offsets = nn.Linear(width, 4 if shared_box else 4 * classes)
         for layer, spread in ((self.logits, 0.01), (self.offsets, 0.001)):
             nn.init.normal_(layer.weight, std=spread)
             nn.init.zeros_(layer.bias)
 
-    def forward(self, cells: Cells, regions: Tensor) -> tuple[Tensor, Tensor]:
-        """`(n, k, classes + 1)` logits and `(n, k, classes or 1, 4)` offsets for `(n, k, 4)`."""
-        features = self.hidden(self.pool(cells, regions)).unflatten(0, regions.shape[:2])
-        return self.logits(features).float(), self.offsets(features).float().unflatten(2, (-1, 4))
-
-    def losses(self, cells: Cells, regions: Tensor, truth: Truth) -> Losses:
-        best, rows = truth.best(overlaps(truth.boxes, regions[truth.images]))
-        positive = (best >= POSITIVE_IOU) & ~truth.ignore[rows]
-        negative = (best < POSITIVE_IOU) & _real(regions)
-        chosen, real = sample(positive, negative, self.sampled, POSITIVE_SHARE)
-        positive, rows = positive.gather(1, chosen) & real, rows.gather(1, chosen)
-        regions, labels = regions.take_along_dim(chosen[..., None], dim=1), truth.labels[rows]
-        logits, offsets = self(cells, regions)
-        entropy = functional.cross_entropy(
-            logits.flatten(0, 1), ((labels + 1) * positive).flatten(), reduction="none"
+    def answer(self, pooled: Tensor) -> Answer:
+        features = self.hidden(pooled)
+        offsets = self.offsets(features).float()
+        return Answer(
+            self.logits(features).float(), offsets.unflatten(-1, (offsets.shape[-1] // 4, 4))
         )
-        own = offsets.take_along_dim((labels % offsets.shape[2])[..., None, None], dim=2)[:, :, 0]
-        wanted = _CODING.encode(truth.boxes[rows], regions).where(positive[..., None], 0)
-        count = real.sum().clamp(min=1)
-        return {
-            "class": (entropy * real.flatten()).sum() / count,
-            "box": box_loss(own, wanted, positive) / count,
-        }
+
+    def pooled(self, cells: Cells, regions: Tensor) -> Tensor:
+        """`(n, k, features)` for `(n, k, 4)` regions."""
+        return self.pool(cells, regions).view(*regions.shape[:2], -1)
+
+    def losses(self, cells: Cells, matches: Matches) -> Losses:
+        chosen, real = sample(matches.positive, matches.negative, self.sampled, POSITIVE_SHARE)
+        own = matches.at(torch.arange(len(chosen), device=chosen.device)[:, None], chosen)
+        own = own._replace(positive=own.positive & real, negative=real & ~own.positive)
+        return own.losses(self.answer(self.pooled(cells, own.regions)))
 
 
-def _real(regions: Tensor) -> Tensor:
+def is_real(regions: Tensor) -> Tensor:
     """Which regions are more than padding."""
-    return middles_and_sides(regions)[1].amin(dim=2) > 0
+    return middles_and_sides(regions)[1].amin(dim=-1) > 0
+
+
+def found_in(regions: Tensor, answer: Answer, size: Size) -> list[Found]:
+    """Each image's detections from the answers for its `(n, k, 4)` regions."""
+    scores = answer.logits.softmax(dim=2)[..., 1:] * is_real(regions)[..., None]
+    return suppress(scores, _CODING.decode(answer.offsets, regions[:, :, None]), size)
 
 
 class FasterRcnn(Detector):
@@ -88,23 +131,23 @@ class FasterRcnn(Detector):
         super().__init__()
         self.features, self.proposals, self.head = features, proposals, head
 
-    def _cells(self, images: Tensor) -> Cells:
+    def cells(self, images: Tensor) -> Cells:
         return Cells(self.features(images), list(self.proposals.shapes))
 
-    def losses(self, images: Tensor, targets: Sequence[Target]) -> Losses:
-        truth, cells, size = Truth.of(targets, images.device), self._cells(images), size_of(images)
-        losses = self.proposals.losses(cells, truth, size)
+    def matches(self, cells: Cells, truth: Truth, size: Size) -> Matches:
+        """What the second stage learns from: the proposals, and the objects themselves."""
         objects = pad_sequence(list(truth.boxes.split(truth.counts)), batch_first=True)
-        regions = torch.cat([self.proposals.propose(cells, size), objects], dim=1)
-        return losses | self.head.losses(cells, regions, truth)
+        return Matches.of(torch.cat([self.proposals.propose(cells, size), objects], dim=1), truth)
+
+    def losses(self, images: Tensor, targets: Sequence[Target]) -> Losses:
+        truth, cells, size = Truth.of(targets, images.device), self.cells(images), size_of(images)
+        losses = self.proposals.losses(cells, truth, size)
+        return losses | self.head.losses(cells, self.matches(cells, truth, size))
 
     def detections(self, images: Tensor) -> list[Found]:
-        cells, size = self._cells(images), size_of(images)
+        cells, size = self.cells(images), size_of(images)
         regions = self.proposals.propose(cells, size)
-        logits, offsets = self.head(cells, regions)
-        scores = logits.softmax(dim=2)[..., 1:] * _real(regions)[..., None]
-        boxes = _CODING.decode(offsets, regions[:, :, None])
-        return suppress(scores, boxes, size)
+        return found_in(regions, self.head.answer(self.head.pooled(cells, regions)), size)
 
     def never_waits(self, images: int, size: Size, device: torch.device) -> bool:
         return at_once(images, self.proposals.counts(size)[0], device)

@@ -8,6 +8,7 @@ import numpy as np
 
 from smallobj.boxes import Floats, area, longer_side
 from smallobj.detectors.recipes import COARSE, FINE, FULL, REACH_IN_STRIDES, Recipe
+from smallobj.sizes import PAPER, Sizes
 from smallobj.structures import Sample, all_objects
 from smallobj.training.views import Pyramid
 
@@ -22,6 +23,7 @@ TINY = 12
 _TINY_SHARE = 0.1
 _PIXELS_PER_PHOTO = 500_000
 _OBJECTS_PER_PHOTO = 3
+_FEW_BIG = 0.05
 
 
 def _strides(boxes: Floats) -> tuple[int, ...]:
@@ -54,7 +56,32 @@ def _ratios(boxes: Floats) -> tuple[float, ...]:
     return tuple(ratios.round(2).tolist())
 
 
-def fitted(recipe: Recipe, samples: Sequence[Sample], originals: int) -> Recipe:
+def _limits(recipe: Recipe, samples: Sequence[Sample], sizes: Sizes) -> tuple[float, float]:
+    """The two limits as the network usually sees them. Without big objects, medium ones serve."""
+    (objects, images), view = all_objects(samples), recipe.view
+    slimness = float(np.median(longer_side(objects.boxes) ** 2 / area(objects.boxes)))
+    zooms = np.array([view.input_size((s.width, s.height))[0] / s.width for s in samples])
+    small, big = (
+        round(
+            float(np.median(zooms * [sizes.longer_side_at(size, slimness, s) for s in samples])), 1
+        )
+        for size in (sizes.small, sizes.medium)
+    )
+    if np.mean(sizes.measure(objects.boxes, samples, images) > sizes.medium) < _FEW_BIG:
+        return small, small
+    # Longer objects are mostly shown halved.
+    return small, max(min(big, view.reach / 2), small) if isinstance(view, Pyramid) else big
+
+
+def with_gan(recipe: Recipe, samples: Sequence[Sample], sizes: Sizes) -> Recipe:
+    """Fill in what a Perceptual GAN leaves open, once its plain detector is settled."""
+    steps = recipe.gan_steps or max(recipe.steps // 2, 2)
+    return replace(recipe, gan_steps=steps, limits=_limits(recipe, samples, sizes))
+
+
+def fitted(
+    recipe: Recipe, samples: Sequence[Sample], originals: int, sizes: Sizes = PAPER
+) -> Recipe:
     """Fill in what a recipe leaves open. The samples stand for `originals` photos."""
     boxes = all_objects(samples)[0].boxes
     strides = recipe.strides or _strides(boxes)
@@ -67,5 +94,5 @@ def fitted(recipe: Recipe, samples: Sequence[Sample], originals: int) -> Recipe:
         ratios=recipe.ratios or (_ratios(boxes) if recipe.two_stage else ()),
     )
     if isinstance(view := recipe.view, Pyramid):
-        return replace(recipe, octaves=int(view.octave_of(boxes).max()) + 1)
-    return recipe
+        recipe = replace(recipe, octaves=int(view.octave_of(boxes).max()) + 1)
+    return with_gan(recipe, samples, sizes) if recipe.has_gan else recipe

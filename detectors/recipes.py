@@ -9,7 +9,10 @@ from smallobj.errors import SmallObjError, counted, unknown
 from smallobj.training.schedule import Schedule
 from smallobj.training.views import Pyramid, ShorterSide, Square, View
 
-DETECTORS = ("cpssd", "ssd", "faster-rcnn")
+RCNN, GAN = "faster-rcnn", "perceptual-gan"
+DETECTORS = ("cpssd", "ssd", RCNN, GAN)
+MODES = ("conditional", "ensemble")
+ANCHORS = ("small", "paper")
 RECIPES = ("quick", "paper", "scratch")
 AUGMENTS = ("flip", "ssd", "yolo")
 PLAIN = "plain"
@@ -17,8 +20,15 @@ COARSE = (8, 16, 32, 64)
 FINE = (4, 8, 16, 32)
 FULL = (4, 8, 16, 32, 64)
 """The strides that a light pyramid can have."""
+ONE_MAP = (16,)
+PAPER_RATIOS = (0.5, 1, 2)
 REACH_IN_STRIDES = 4
-LIMITS = {"steps": (1, 10_000_000), "batch": (1, 4096), "input_size": (96, 4096)}
+LIMITS = {
+    "steps": (1, 10_000_000),
+    "gan_steps": (2, 10_000_000),
+    "batch": (1, 4096),
+    "input_size": (96, 4096),
+}
 
 
 class Trunk(NamedTuple):
@@ -56,6 +66,35 @@ class Choices(TypedDict, total=False):
     flip: bool | None
     context: bool | None
     activation: bool | None
+    anchors: str | None
+    gan_steps: int | None
+    pairs: bool | None
+
+
+_GOES_WITH = {
+    "context": ("cpssd",),
+    "activation": ("cpssd",),
+    "anchors": (RCNN, GAN),
+    "gan_steps": (GAN,),
+    "pairs": (GAN,),
+}
+
+
+@dataclass(frozen=True)
+class FeatureGap:
+    """The kernel distance from small objects' features to big ones', and how many there were."""
+
+    before: float
+    after: float
+    small: int
+    big: int
+
+    @property
+    def words(self) -> str:
+        return (
+            f"The features of {self.small:,} small objects lie {self.before:,.0f} from those of "
+            f"{self.big:,} big ones before the generator, and {self.after:,.0f} after it."
+        )
 
 
 @dataclass(frozen=True)
@@ -83,31 +122,60 @@ class Recipe:
     flip: bool = True
     context: bool = False
     activation: bool = False
+    anchors: str = ""
+    gan_steps: int = 0
+    """A Perceptual GAN's own, after the `steps` of its plain detector."""
+    pairs: bool = False
+    limits: tuple[float, ...] = ()
+    """In the network's pixels, the longest region that the GAN takes for small, and for not big."""
 
     @classmethod
     def stored(cls, record: Mapping[str, Any]) -> Self:
         """The recipe in a run's record. Anything else raises `TypeError` or `LookupError`."""
-        recipe = replace(cls(**record), strides=(*record["strides"],), ratios=(*record["ratios"],))
-        strides_known = recipe.name == "paper" or recipe.strides in (FINE, COARSE, FULL)
+        recipe = cls(**{key: (*v,) if isinstance(v, list) else v for key, v in record.items()})
+        strides_known = recipe.name == "paper" or recipe.strides in (FINE, COARSE, FULL, ONE_MAP)
         if recipe.backbone not in _BY_WEIGHTS or not strides_known:
             raise LookupError("no such network")
         return recipe
 
     @property
     def two_stage(self) -> bool:
-        return self.detector == "faster-rcnn"
+        return self.detector in (RCNN, GAN)
+
+    @property
+    def has_gan(self) -> bool:
+        return self.detector == GAN
+
+    @property
+    def plain(self) -> Self:
+        """The Faster R-CNN that a Perceptual GAN starts from."""
+        return replace(self, detector=RCNN, gan_steps=0, pairs=False, limits=())
+
+    @property
+    def pretraining_steps(self) -> int:
+        """The first of the GAN's steps, in which its perception branch learns big objects."""
+        return max(self.gan_steps // (5 if self.name == "paper" else 20), 1)
+
+    @property
+    def halved(self) -> Self:
+        gan_steps = self.gan_steps and max(self.gan_steps // 2, 2)
+        return replace(self, steps=max(self.steps // 2, 1), gan_steps=gan_steps)
 
     @property
     def view(self) -> View:
         if self.name != "paper":
-            reach = min(self.input_size * 13 // 16, REACH_IN_STRIDES * max(self.strides, default=0))
+            reach = self.input_size * 13 // 16
+            if self.strides != ONE_MAP:
+                reach = min(reach, REACH_IN_STRIDES * max(self.strides, default=0))
             return Pyramid(self.input_size, reach, self.octaves)
         return ShorterSide(self.input_size) if self.two_stage else Square(self.input_size)
 
     @property
     def schedule(self) -> Schedule:
         """With other steps than its own, a schedule keeps its proportions."""
-        steps, rates = self.steps, (self.learning_rate, self.backbone_rate)
+        steps, rates = self.gan_steps or self.steps, (self.learning_rate, self.backbone_rate)
+        if self.has_gan:
+            rates = (self.learning_rate / (10 if self.name == "paper" else 2),) * 2
         if self.name != "paper":
             return Schedule(steps, *rates, weight_decay=0.05, warm_up=steps / 20)
         if self.two_stage:
@@ -121,11 +189,14 @@ class Recipe:
         lacks = (
             "" if self.context == self.activation else "activation" if self.context else "context"
         )
-        return f"{self.detector} ({self.name}{lacks and f', no {lacks}'})"
+        other = self.two_stage and (self.anchors == "paper") != (self.name == "paper")
+        changes = f", no {lacks}" * bool(lacks) + f", {self.anchors} anchors" * other
+        return f"{self.detector} ({self.name}{changes})"
 
     @property
     def words(self) -> str:
-        return f"{self.title} for {counted(self.steps, 'step')}"
+        more = f" and {self.gan_steps:,} of the GAN" * self.has_gan
+        return f"{self.title} for {counted(self.steps, 'step')}{more}"
 
     @property
     def sight(self) -> str:
@@ -149,10 +220,10 @@ class Recipe:
 
     @property
     def seconds(self) -> float:
-        """Roughly how long training takes on two cores with bfloat16."""
+        """Roughly how long training takes on two cores with bfloat16. A GAN counts its own."""
         finest_map = {FINE: 0.05, FULL: 0.09}.get(self.strides, 0)
         microseconds = self._trunk.microseconds + finest_map
-        return self.steps * self._batch_pixels * microseconds / 1e6
+        return self.schedule.steps * self._batch_pixels * microseconds / 1e6
 
     @property
     def memory(self) -> float:
@@ -166,8 +237,8 @@ def _named(detector: str, name: str) -> Recipe:
     if name == "scratch":
         return Recipe(detector, name, PLAIN, 48, 16, 6e-3, 6e-3, input_size=128, strides=COARSE)
     vgg = BACKBONES["vgg16"].weights
-    if detector == "faster-rcnn":
-        return Recipe(detector, name, vgg, 4096, 8, 0.01, 0.01, 600, 70_000, (16,), (0.5, 1, 2))
+    if detector in (RCNN, GAN):
+        return Recipe(detector, name, vgg, 4096, 8, 0.01, 0.01, 600, 70_000, ONE_MAP, PAPER_RATIOS)
     strides = 8, 16, 32, 64, 100, 300
     return Recipe(detector, name, vgg, 1024, 32, 1e-3, 1e-3, 300, 120_000, strides, augment="ssd")
 
@@ -198,6 +269,10 @@ def recipe_for(choices: Choices) -> Recipe:
     detector = _one_of("detector", changes.pop("detector", DETECTORS[0]), DETECTORS)
     recipe = _named(detector, _one_of("recipe", changes.pop("recipe", RECIPES[0]), RECIPES))
     _one_of("augmentation", changes.get("augment", recipe.augment), AUGMENTS)
+    for name, detectors in _GOES_WITH.items():
+        if changes.get(name, False) is not False and detector not in detectors:
+            option = name.replace("_", "-")
+            raise SmallObjError(f"--{option} goes with --detector {' or '.join(detectors)}.")
     for name, (low, high) in LIMITS.items():
         low = recipe.input_size if name == "input_size" and isinstance(recipe.view, Square) else low
         if not isinstance(value := changes.get(name, low), int) or not low <= value <= high:
@@ -216,8 +291,12 @@ def recipe_for(choices: Choices) -> Recipe:
         recipe.backbone_rate * (rate / recipe.learning_rate) if slower else rate
     )
     for module in ("context", "activation"):
-        if changes.setdefault(module, detector == "cpssd") and detector != "cpssd":
-            raise SmallObjError(f"--{module} goes with --detector cpssd.")
+        changes.setdefault(module, detector == "cpssd")
+    changes.setdefault("pairs", recipe.has_gan and recipe.name != "paper")
+    if recipe.two_stage:
+        anchors = changes.setdefault("anchors", ANCHORS[recipe.name == "paper"])
+        if _one_of("anchor set", anchors, ANCHORS) == "paper":
+            changes |= {"strides": ONE_MAP, "ratios": PAPER_RATIOS}
     if detector == "cpssd" and not (changes["context"] or changes["activation"]):
         changes["detector"] = "ssd"
     return replace(recipe, **changes)

@@ -22,14 +22,25 @@ class Vgg16(Backbone):
         self.stages[:frozen_stages].requires_grad_(False)
         self.normalise, self.pool = Normalise(network), RectifiedPool(2)
         self.channels = channels_up_to(top, (256, 512, 512, 512))
+        self.first_channels = 64
+
+    @staticmethod
+    def _through(stage: nn.Module, features: Tensor) -> Tensor:
+        """A stage's convolutions. The last one's ReLU is left to the pooling."""
+        *earlier, last = stage.children()
+        for conv in earlier:
+            features = conv(features).relu_()
+        features = last(features)
+        return features
+
+    def first_stage(self, images: Tensor) -> Tensor:
+        first: Tensor = self.pool(self._through(self.stages[0], self.normalise(images)))
+        return first
 
     def forward(self, images: Tensor) -> dict[int, Tensor]:
         features, maps = self.normalise(images), {}
         for number, stage in enumerate(self.stages):
-            *earlier, last = stage.children()
-            for conv in earlier:
-                features = conv(features).relu_()
-            features = last(features)
+            features = self._through(stage, features)
             if 2**number in self.channels:
                 maps[2**number] = features.relu_()
             features = self.pool(features)

@@ -7,7 +7,16 @@ import timm
 import torch
 
 from builders import random_voc, target
-from smallobj import Options, Progress, SmallObjError, evaluate, predict, train, train_dcgan
+from smallobj import (
+    Options,
+    Progress,
+    SmallObjError,
+    evaluate,
+    oversample,
+    predict,
+    train,
+    train_dcgan,
+)
 from smallobj.detectors.build import load_detector
 from smallobj.detectors.networks import build_detector
 from smallobj.detectors.recipes import DETECTORS, recipe_for
@@ -49,7 +58,7 @@ def test_a_detector_learns_on_the_card_and_detects_on_the_processor(
     assert min(result.map["all"], on_processor.map["all"]) > 0.8
 
 
-@pytest.mark.parametrize("detector", ["cpssd", "faster-rcnn"])
+@pytest.mark.parametrize("detector", ["cpssd", "faster-rcnn", "perceptual-gan"])
 def test_the_papers_networks_train_and_detect_in_tiles(voc, detector):
     run = train(
         voc, CARD, detector=detector, recipe="paper", steps=3, batch=2, learning_rate=1e-4
@@ -75,7 +84,7 @@ def test_a_single_shot_loss_never_waits_for_the_card(voc, recipe):
     assert losses["box"] > 0
 
 
-@pytest.mark.parametrize("detector", DETECTORS)
+@pytest.mark.parametrize("detector", DETECTORS[:3])
 def test_replayed_steps_learn_what_plain_ones_do(detector):
     recipe, rng = recipe_for({"detector": detector, "recipe": "scratch"}), np.random.default_rng(0)
     compute, batches, results = Compute(torch.device("cuda"), torch.float32), [], []
@@ -140,6 +149,12 @@ def test_a_full_card_is_an_error_with_advice(voc):
             train(voc, CARD, recipe="scratch", steps=1, batch=32, input_size=1024)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
+
+
+def test_fgsm_raises_the_loss_on_the_card(voc):
+    run = train(voc, CARD, recipe="scratch", steps=100).run
+    result = oversample(voc, CARD, fgsm="weakest", run=run).fgsm
+    assert result.loss_after > result.loss_before
 
 
 def test_the_generator_trains_on_the_card(voc):

@@ -1,10 +1,13 @@
 """Write a planned copy: the originals, the new images, the lists and the manifest."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from smallobj.augment.perturbed import Perturbed, inner_pixels
 from smallobj.augment.plan import Canvas, Placement
 from smallobj.augment.render import render_all
 from smallobj.data.images import Pixels
@@ -15,7 +18,7 @@ from smallobj.files import shown, write_text
 from smallobj.parallel import ordered_map
 from smallobj.progress import Progress
 from smallobj.sizes import BUCKETS, Sizes
-from smallobj.structures import Dataset, Sample
+from smallobj.structures import Dataset, Objects, Sample
 
 MANIFEST = "pastes.jsonl"
 _FILES_PER_JOB = 64
@@ -45,23 +48,28 @@ def _sources(placement: Placement) -> list[dict[str, Any]]:
     return [{"image": piece.source.id, "object": n, "box": piece.window} for n in indices]
 
 
-def _manifest(
-    canvas: Canvas, file: str, classes: Sequence[str], sizes: Sizes
+def _lines(
+    host: Sample, tag: str, file: str, objects: Objects, classes: Sequence[str], sizes: Sizes
 ) -> Iterator[dict[str, Any]]:
-    added = canvas.added
-    buckets = sizes.bucket_of(sizes.measure(added.boxes, [canvas.host]))
-    columns = (added.boxes.astype(int), added.labels, added.difficult, buckets)
-    rows = zip(*(column.tolist() for column in columns), strict=True)
+    """What the manifest says of any object in a new image."""
+    buckets = sizes.bucket_of(sizes.measure(objects.boxes, [host]))
+    columns = (objects.boxes, objects.labels, objects.difficult, buckets)
+    for box, label, difficult, bucket in zip(*(c.tolist() for c in columns), strict=True):
+        yield {
+            "image": host.id + tag,
+            "file": file,
+            "host": host.id,
+            "class": classes[label],
+            "box": [int(value) if value.is_integer() else value for value in map(float, box)],
+            "size": BUCKETS[bucket],
+            "difficult": difficult,
+        }
+
+
+def _placed(canvas: Canvas) -> Iterator[dict[str, Any]]:
     for placement in canvas.placements:
-        for source, (box, label, difficult, bucket) in zip(_sources(placement), rows, strict=False):
+        for source in _sources(placement):
             yield {
-                "image": canvas.id,
-                "file": file,
-                "host": canvas.host.id,
-                "class": classes[label],
-                "box": box,
-                "size": BUCKETS[bucket],
-                "difficult": difficult,
                 "kind": placement.kind,
                 "masked": placement.piece.mask is not None,
                 "flipped": placement.flip,
@@ -70,10 +78,24 @@ def _manifest(
             }
 
 
+def _stepped(image: Perturbed) -> Iterator[dict[str, Any]]:
+    for row, step in image.steps.items():
+        rect = inner_pixels(image.host.objects.boxes[row])
+        yield {
+            "kind": "perturbed",
+            "masked": False,
+            "flipped": False,
+            "target": rect,
+            "source": {"image": image.host.id, "object": row, "box": rect},
+            "fgsm": {"run": image.run, "step": step},
+        }
+
+
 def write_copy(
     dataset: Dataset,
     splits: Splits,
     canvases: Sequence[Canvas],
+    perturbed: Iterable[Perturbed],
     sizes: Sizes,
     folder: Path,
     workers: int | None,
@@ -82,15 +104,31 @@ def write_copy(
     """Fill an empty folder, and return the lines of its manifest."""
     mirror = Mirror(dataset, folder)
 
+    def described(
+        new: Canvas | Perturbed, file: Path, objects: Objects, origins: Iterable[dict[str, Any]]
+    ) -> list[dict[str, Any]]:
+        name = file.relative_to(folder).as_posix()
+        lines = _lines(new.host, new.tag, name, objects, dataset.classes, sizes)
+        return [line | origin for line, origin in zip(lines, origins, strict=True)]
+
     def write(canvas: Canvas, pixels: Pixels) -> list[dict[str, Any]]:
         file = mirror.write_variant(canvas.host, canvas.tag, pixels, canvas.added, canvas.blank)
-        return list(_manifest(canvas, file.relative_to(folder).as_posix(), dataset.classes, sizes))
+        return described(canvas, file, canvas.added, _placed(canvas))
 
-    written = render_all(canvases, write, workers, progress)
+    def write_exactly(image: Perturbed) -> list[dict[str, Any]]:
+        host, nothing = image.host, Objects.plain([], [])
+        file = mirror.write_variant(host, image.tag, image.pixels, nothing, False, lossless=True)
+        return described(image, file, host.objects[np.array([*image.steps])], _stepped(image))
+
+    variants = [(canvas.host.id, canvas.tag) for canvas in canvases]
+    written = [*render_all(canvases, write, workers, progress)] if canvases else []
+    for lines in ordered_map(write_exactly, perturbed, workers):
+        written.append(lines)
+        variants.append((lines[0]["host"], lines[0]["image"].removeprefix(lines[0]["host"])))
     pastes = [paste for lines in written for paste in lines]
     files = _copied_files(dataset, splits)
     jobs = [files[start : start + _FILES_PER_JOB] for start in range(0, len(files), _FILES_PER_JOB)]
     progress.drain(ordered_map(mirror.copy, jobs, workers), "Copying originals", len(jobs))
-    write_lists(mirror, splits, [(canvas.host.id, canvas.tag) for canvas in canvases])
+    write_lists(mirror, splits, variants)
     write_text(folder / MANIFEST, "".join(json.dumps(paste) + "\n" for paste in pastes))
     return pastes

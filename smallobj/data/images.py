@@ -118,9 +118,12 @@ def suffix_for(pixels: Pixels, wanted: str) -> str:
     return wanted if plain or wanted.lower() in (".png", ".tif", ".tiff") else ".png"
 
 
-def write_image(path: Path, pixels: Pixels) -> None:
-    """Encode by the path's suffix, without EXIF."""
-    suffix = path.suffix.lower()
+def write_image(path: Path, pixels: Pixels, lossless: bool = False) -> None:
+    """Encode by the path's suffix, without EXIF.
+
+    A `lossless` JPEG holds PNG data: VOC trainers look for `.jpg`, and decode by content.
+    """
+    suffix = ".png" if lossless and path.suffix.lower() in JPEG else path.suffix.lower()
     encoded, data = cv2.imencode(suffix, pixels, _JPEG_SETTINGS if suffix in JPEG else ())
     if not encoded:
         raise SmallObjError(f"{shown(path)}: the image cannot be saved in this format.")

@@ -39,12 +39,18 @@ class Mirror:
         self.path(id_list.file).write_bytes("".join(lines).encode())
 
     def write_variant(
-        self, host: Sample, tag: str, pixels: Pixels, added: Objects, alone: bool
+        self,
+        host: Sample,
+        tag: str,
+        pixels: Pixels,
+        added: Objects,
+        alone: bool,
+        lossless: bool = False,
     ) -> Path:
         """Write a new image beside its host, with the added labels `alone` or after the host's."""
         name = host.label_file.stem + tag
         image = self.path(host.photo).with_name(name + suffix_for(pixels, host.photo.suffix))
-        write_image(image, pixels)
+        write_image(image, pixels, lossless)
         classes = self.dataset.classes
         document = Document.blank(classes) if alone else Document.of(host, classes)
         document.describe(image.name, pixels.shape)

@@ -11,6 +11,7 @@ from smallobj.dcgan import quality
 from smallobj.dcgan.curriculum import Curriculum
 from smallobj.dcgan.features import Features
 from smallobj.dcgan.probes import Ridge, like_their_class
+from smallobj.training.distance import kid
 
 _MOST_CROPS = 1500
 _ENOUGH_OWN = 30
@@ -51,7 +52,7 @@ def screened(
     if len(course.scoring):
         held = features(course.scoring).what
         # Precision and recall depend on how many there are, so both sides have equally many.
-        figures["kid"] = quality.kid(made.what, held)
+        figures["kid"] = kid(made.what, held)
         figures["precision"] = _share(quality.among(made.what, held))
         figures["recall"] = _share(quality.among(held, made.what[: len(held)]))
     figures["diversity"] = quality.diversity(patches, course.taught)

@@ -12,7 +12,6 @@ from smallobj.dcgan.bank import screened
 from smallobj.dcgan.curriculum import Auxiliary, Curriculum
 from smallobj.dcgan.features import Features
 from smallobj.dcgan.material import Material
-from smallobj.dcgan.quality import kid
 from smallobj.dcgan.recipes import Settings
 from smallobj.dcgan.sampling import draw_patches
 from smallobj.dcgan.training import Trainer
@@ -21,6 +20,7 @@ from smallobj.report.sheets import sample_sheet
 from smallobj.training.checkpoint import Checkpoint
 from smallobj.training.compute import tuned_for
 from smallobj.training.contract import Losses
+from smallobj.training.distance import kid
 from smallobj.training.loop import Workplace, take_steps
 from smallobj.training.team import ALONE
 from smallobj.training.weights import save_weights

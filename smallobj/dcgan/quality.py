@@ -16,23 +16,6 @@ _COPY = 0.5
 _AT_ONCE = 4096
 
 
-def kid(made: Tensor, real: Tensor) -> float:
-    """The kernel distance of Bińkowski et al. 2018, unbiased and times 1,000.
-
-    The features are scaled so that the real ones have a mean square of 1.
-    """
-    unit = real.double().square().sum(dim=1).mean().clamp(min=1e-12)
-
-    def kernel(a: Tensor, b: Tensor) -> Tensor:
-        return (a.double() @ b.double().T / unit + 1) ** 3
-
-    def within(rows: Tensor) -> Tensor:
-        pairs = kernel(rows, rows)
-        return (pairs.sum() - pairs.trace()) / (len(rows) * (len(rows) - 1))
-
-    return 1000 * (within(made) + within(real) - 2 * kernel(made, real).mean()).item()
-
-
 def among(rows: Tensor, others: Tensor) -> Tensor:
     """Which rows are as near to one of the others as its third neighbour is (Kynkäänniemi 2019)."""
     reach = torch.cdist(others, others).kthvalue(min(NEIGHBOURS + 1, len(others))).values

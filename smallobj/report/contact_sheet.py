@@ -13,7 +13,7 @@ from smallobj.report.sheets import MARGIN, PAPER, TILE, Paste, View, grid, paste
 _COLUMNS = 8
 _SCENES = 3
 _CAPTION = 20
-_COLOURS = {"real": "#50e678", "shrunk": "#ffcd3c", "generated": "#ff6edc"}
+_COLOURS = {"real": "#50e678", "shrunk": "#ffcd3c", "generated": "#ff6edc", "perturbed": "#64c8ff"}
 
 
 def _scene(file: Path, pastes: Sequence[Paste], side: int) -> Image.Image:

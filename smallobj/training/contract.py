@@ -21,6 +21,12 @@ NMS_IOU = 0.5
 class Detector(nn.Module):
     """Takes `(n, 3, height, width)` RGB from 0 to 1. Boxes are float32, in those pixels."""
 
+    selects = False
+    """Whether the step and the data decide which layers run, and on how many rows."""
+
+    def begin_step(self, step: int) -> None:
+        """Called before each step of a training, for a detector that learns in phases."""
+
     def forward(self, images: Tensor, targets: Sequence[Target] = ()) -> Losses | list[Found]:
         """Named losses in training mode, and else each image's detections."""
         return self.losses(images, targets) if self.training else self.detections(images)
@@ -33,7 +39,7 @@ class Detector(nn.Module):
 
     def never_waits(self, images: int, size: Size, device: torch.device) -> bool:
         """Whether the losses of such a batch need no answer from a card, so it can record them."""
-        return True
+        return not self.selects
 
     def can_match(self, boxes: Tensor, size: Size) -> Tensor:
         """Which boxes in a picture of this size fit an anchor well enough to be given it by rule.

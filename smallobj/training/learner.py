@@ -43,7 +43,9 @@ class Learner:
         self.model, self.schedule, self.compute = model, schedule, compute
         self.optimiser, self.scaler = _optimiser(model, schedule), compute.scaler()
         self._rates = [group["lr"] for group in self.optimiser.param_groups]
-        self._shared = DistributedDataParallel(model) if compute.team.size > 1 else model
+        self._shared: nn.Module = model
+        if compute.team.size > 1:
+            self._shared = DistributedDataParallel(model, find_unused_parameters=model.selects)
         self._records = steady_shapes and compute.device.type == "cuda" and compute.team.size == 1
         self._recording: Recording | None = None
 
@@ -68,6 +70,7 @@ class Learner:
         """Take one step. On a GPU this returns before the work is done."""
         for group, rate in zip(self.optimiser.param_groups, self._rates, strict=True):
             group["lr"] = rate * self.schedule.factor(step)
+        self.model.begin_step(step)
         losses = self._gradients(batch)
         if self.schedule.max_gradient:
             self.scaler.unscale_(self.optimiser)

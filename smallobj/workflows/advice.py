@@ -25,10 +25,13 @@ def _pasting_arguments(copy: Stored, flip: str = "--flip") -> list[str]:
     return words
 
 
-def oversample_command(workspace: Workspace, copy: Stored, strategy: str) -> str:
+def oversample_command(workspace: Workspace, copy: Stored, strategy: str | None) -> str:
     """The command that makes a copy like this one, with the given strategy."""
     made, recorded = copy.record, workspace.record()
-    words = ["smallobj", "oversample", "--strategy", strategy, *_pasting_arguments(copy)]
+    words = ["smallobj", "oversample", *(["--strategy", strategy] if strategy else [])]
+    words += _pasting_arguments(copy)
+    if made["run"]:
+        words += ["--run", shown(workspace.path_of(made["run"]["folder"]))]
     same_splits = all(made[key] == recorded[key] for key in ("train_split", "eval_split"))
     if made["source"] != recorded["dataset"] or not same_splits:
         words += _source_arguments(workspace, copy)
@@ -51,7 +54,7 @@ def baseline_notes(workspace: Workspace, copy: Stored) -> list[str]:
     """A note on how to learn whether a copy helps."""
     if not workspace.path_of(copy.record["source"]).is_dir():
         return []
-    arms = ["--strategies", f"none,{copy.record['settings']['strategy']}"]
+    arms = ["--strategies", f"none,{Pasting(**copy.record['settings']).name}"]
     words = ["smallobj", "compare", *_source_arguments(workspace, copy), *arms]
     return [
         "One score cannot show whether the copy helps. To find out, run this with the same other "

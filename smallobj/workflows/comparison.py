@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from smallobj.augment.settings import DEFAULT_STRATEGY, STRATEGIES, Pasting
+from smallobj.augment.settings import DEFAULT_STRATEGY, FGSM, STRATEGIES, Pasting
 from smallobj.detectors.recipes import Choices, Recipe, recipe_for
 from smallobj.errors import SmallObjError, counted, unknown
 from smallobj.evaluation.coverage import Coverage, unevenness
@@ -14,11 +14,13 @@ from smallobj.evaluation.scores import Scoring
 from smallobj.files import shown
 from smallobj.progress import duration
 from smallobj.workflows import generators
+from smallobj.workflows.attacks import check_class
 from smallobj.workflows.copies import make_copy, pastings_for
 from smallobj.workflows.exam import Exam, check_mode, exam_for_files, exam_for_runs
 from smallobj.workflows.options import DEFAULTS, Options
+from smallobj.workflows.run_making import Training, fitted_to
+from smallobj.workflows.runs import check_gan_mode
 from smallobj.workflows.source import Source, open_source
-from smallobj.workflows.trainings import Training, fitted_to
 from smallobj.workflows.verdicts import (
     BASELINE,
     ComparisonResult,
@@ -62,31 +64,29 @@ def _of_files(
 
 
 def _copies(
-    source: Source, pastings: Sequence[Pasting], unasked: generators.Unasked
+    baseline: Training, pastings: Sequence[Pasting], unasked: generators.Unasked
 ) -> dict[str, Source]:
-    copies = {}
+    """Each arm's copy. FGSM perturbs against the baseline's first run."""
+    source, copies = baseline.source, {}
     for pasting in pastings:
         own = replace(source, notes=[])
-        copy = make_copy(own, pasting, unasked)
-        source.notes += [f"Strategy {pasting.strategy}: {note}" for note in copy.notes]
-        made = (
-            f"Strategy {pasting.strategy} puts {counted(copy.pasted, 'object')} into "
-            f"{counted(copy.new_images, 'new image')}: {shown(copy.copy)}."
-        )
+        copy = make_copy(own, pasting, unasked, baseline.run() if pasting.fgsm else None)
+        source.notes += [f"Strategy {pasting.name}: {note}" for note in copy.notes]
+        done = [copy.paste_words] * bool(copy.pasted) + ([copy.fgsm.words] if copy.fgsm else [])
+        made = f"Strategy {pasting.name}: {' '.join(done)} Copy: {shown(copy.copy)}"
         source.options.progress.say("\n".join([*copy.decision, made]))
-        copies[pasting.strategy] = source.of_copy(copy.copy)
+        copies[pasting.name] = source.of_copy(copy.copy)
     return copies
 
 
 def _train_all(
-    exam: Exam, copies: Mapping[str, Source], recipe: Recipe, seeds: range
+    exam: Exam, copies: Mapping[str, Source], recipe: Recipe, seeds: range, mode: str | None
 ) -> tuple[dict[str, list[Scored]], Trained]:
     source, say = exam.source, exam.source.options.progress.say
     arms = {BASELINE: source, **copies}
     plan = [(n, Training(arms[n], source.classes, recipe, seed)) for seed in seeds for n in arms]
-    short = replace(recipe, steps=max(recipe.steps // 2, 1))
-    half = Training(source, source.classes, short, seeds[0])
-    missing = [t.recipe.seconds for t in (*(t for _, t in plan), half) if not t.finished()]
+    half = Training(source, source.classes, recipe.halved, seeds[0])
+    missing = [*filter(None, (t.seconds_left for t in (*(t for _, t in plan), half)))]
     say(
         f"{counted(len(arms), 'arm')} with {counted(len(seeds), 'seed')}, and the baseline at half "
         f"the steps, are {len(plan) + 1} runs. "
@@ -99,21 +99,26 @@ def _train_all(
     runs: dict[str, list[Scored]] = {name: [] for name in arms}
     for number, (name, training) in enumerate(plan, 1):
         say(f"Run {number} of {len(plan) + 1}: {arm_title(name, True)}, seed {training.seed}.")
-        run = training.run()
+        run = training.run().in_mode(mode)
         runs[name].append(Scored.of(*exam.of_run(run), run.folder, training.seed))
     say(f"Run {len(plan) + 1} of {len(plan) + 1}: {BASELINE} at half the steps.")
-    half_map = exam.of_run(half.run())[0].scores.map
+    half_map = exam.of_run(half.run().in_mode(mode))[0].scores.map
     words = f"{recipe.words}, with the seeds {', '.join(map(str, seeds))}"
-    return runs, Trained(recipe.steps, words, short.steps, half_map, copies)
+    return runs, Trained(recipe.steps, words, half.recipe.steps, half_map, copies)
 
 
-def _strategies(given: str | Sequence[int | str] | None) -> list[str]:
+def _strategies(given: str | Sequence[int | str] | None, fgsm: str | None) -> list[str]:
     """The strategies to set against the baseline, which is always an arm."""
     listed = given.split(",") if isinstance(given, str) else given
-    names = [str(name).strip() for name in ([DEFAULT_STRATEGY] if listed is None else listed)]
-    for name in set(names) - {*STRATEGIES, BASELINE, ""}:
-        raise unknown("strategy", name, (BASELINE, *STRATEGIES))
-    if not (others := [name for name in dict.fromkeys(names) if name in STRATEGIES]):
+    if listed is None:
+        listed = [] if fgsm else [DEFAULT_STRATEGY]
+    names = [str(name).strip() for name in listed]
+    if fgsm and not any(name.endswith(FGSM) for name in names):
+        names.append(FGSM)
+    known = {*STRATEGIES, FGSM, *(f"{name}+{FGSM}" for name in STRATEGIES)}
+    for name in set(names) - {*known, BASELINE, ""}:
+        raise unknown("strategy", name, (BASELINE, *STRATEGIES, FGSM))
+    if not (others := [name for name in dict.fromkeys(names) if name in known]):
         raise SmallObjError(
             f"--strategies needs one to set against none, such as {DEFAULT_STRATEGY}."
         )
@@ -153,6 +158,9 @@ def compare(
     flip_pastes: bool = False,
     min_crops: int = generators.ENOUGH_CROPS,
     generator_steps: int = generators.STEPS,
+    fgsm: str | None = None,
+    epsilon: int | None = None,
+    mode: str | None = None,
     metric: str = "voc",
     protocol: str = "ignore",
     count_difficult: bool = False,
@@ -176,18 +184,26 @@ def compare(
         amount=amount,
         per_object=None if per_object == Pasting.per_object else per_object,
         flip_pastes=flip_pastes or None,
+        fgsm=fgsm,
+        epsilon=epsilon,
+        mode=mode,
         **choices,
     )
     if predictions is not None:
         return _of_files(dataset, options, scoring, _files(predictions, names, skip_unknown))
     if not 1 <= (count := SEEDS if seeds is None else seeds) <= MAX_SEEDS:
         raise SmallObjError(f"--seeds must be from 1 to {MAX_SEEDS}.")
-    pastings = pastings_for(_strategies(strategies), amount, per_object, flip_pastes, options)
+    check_gan_mode(mode, recipe)
+    arms = _strategies(strategies, fgsm)
+    pastings = pastings_for(arms, amount, per_object, flip_pastes, options, fgsm, epsilon)
     source = open_source(dataset, replace(options, out=None))
     source.workspace.check_out("report", options)
     exam = exam_for_runs(source, scoring)
     exam.require_objects()
     exam.note_copy_sizes(str(source.sizes))
-    copies = _copies(source, pastings, unasked)
+    check_class(fgsm, source)
+    baseline = Training(source, source.classes, fitted_to(recipe, source), options.seed)
+    baseline.check()
+    copies = _copies(baseline, pastings, unasked)
     chosen = range(options.seed, options.seed + count)
-    return conclude(exam, *_train_all(exam, copies, fitted_to(recipe, source), chosen), options)
+    return conclude(exam, *_train_all(exam, copies, baseline.recipe, chosen, mode), options)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from smallobj.augment.pastes import pasted_labels, small_counts
 from smallobj.augment.plan import Plan
-from smallobj.augment.settings import DEFAULT_STRATEGY, PAPER_STRATEGIES, Pasting
+from smallobj.augment.settings import DEFAULT_STRATEGY, FGSM, PAPER_STRATEGIES, WEAKEST, Pasting
 from smallobj.augment.strategies import plan_copy
 from smallobj.augment.write import MANIFEST, write_copy
 from smallobj.data.crops import PatchBank
@@ -17,7 +17,9 @@ from smallobj.errors import SmallObjError, counted, some
 from smallobj.files import CONTACT_SHEET, Record, Stored, shown, write_record
 from smallobj.report.contact_sheet import contact_sheet
 from smallobj.workflows import generators
+from smallobj.workflows.attacks import Attack, Perturbation, check_class, run_to_attack
 from smallobj.workflows.options import DEFAULTS, Options
+from smallobj.workflows.runs import Run
 from smallobj.workflows.source import Source, open_source
 from smallobj.workflows.workspace import key_of
 
@@ -42,19 +44,27 @@ class CopyResult:
     copy: Path
     strategy: str
     decision: list[str]
-    """What `auto` chose, and why."""
+    """What `auto` or `--fgsm weakest` chose, and why."""
     new_images: int
     pasted: int
     """The objects placed in new images, of any size and class."""
     skipped: dict[str, int]
     classes: dict[str, ClassPastes]
+    fgsm: Perturbation | None
     manifest: Path
     contact_sheet: Path
     notes: list[str]
 
+    @property
+    def paste_words(self) -> str:
+        images = self.new_images - (self.fgsm.images if self.fgsm else 0)
+        return f"Put {counted(self.pasted, 'object')} into {counted(images, 'new image')}."
 
-def _summary(source: Source, plan: Plan, used: Mapping[int, Stored]) -> Record:
-    dataset = source.dataset
+
+def _summary(
+    source: Source, plan: Plan, used: Mapping[int, Stored], attack: Attack | None
+) -> Record:
+    dataset, perturbed = source.dataset, attack.hosts if attack else []
     kinds: Counter[tuple[int, str]] = Counter()
     for canvas in plan.canvases:
         added = canvas.added
@@ -62,7 +72,7 @@ def _summary(source: Source, plan: Plan, used: Mapping[int, Stored]) -> Record:
         small = source.sizes.is_small(added.boxes, [canvas.host])
         kinds.update(compress(zip(added.labels.tolist(), made, strict=True), small))
     before = small_counts(dataset, source.splits.train.samples, source.sizes)
-    hosts = [canvas.host for canvas in plan.canvases if not canvas.blank]
+    hosts = [canvas.host for canvas in plan.canvases if not canvas.blank] + perturbed
     repeated = small_counts(dataset, hosts, source.sizes)
     classes = {}
     for label in dataset.labels_of(source.options.classes):
@@ -72,30 +82,32 @@ def _summary(source: Source, plan: Plan, used: Mapping[int, Stored]) -> Record:
         row = ClassPastes(int(before[label]), real, shrunk, generated, after, generator)
         classes[dataset.classes[label]] = asdict(row)
     return {
-        "decision": plan.decision,
-        "new_images": len(plan.canvases),
+        "decision": plan.decision + (attack.decision if attack else []),
+        "new_images": len(plan.canvases) + len(perturbed),
         "pasted": sum(len(p.objects) for canvas in plan.canvases for p in canvas.placements),
         "skipped": dict(plan.skipped),
         "classes": classes,
+        "fgsm": asdict(attack.result) if attack else None,
         "notes": plan.notes,
     }
 
 
 def _result(copy: Stored, notes: list[str]) -> CopyResult:
-    summary, strategy = copy.record["summary"], copy.record["settings"]["strategy"]
+    summary, pasting = copy.record["summary"], Pasting(**copy.record["settings"])
     classes = {name: ClassPastes(**row) for name, row in summary["classes"].items()}
     notes = [*dict.fromkeys(notes), *summary["notes"]]
     shrunk = some((name for name, row in classes.items() if row.shrunk), 20)
-    if shrunk and strategy in PAPER_STRATEGIES:
+    if shrunk and pasting.strategy in PAPER_STRATEGIES:
         notes.append(f"Shrank bigger objects where usable small ones were too few: {shrunk}.")
     return CopyResult(
         copy=copy.folder,
-        strategy=strategy,
+        strategy=pasting.name,
         decision=summary["decision"],
         new_images=summary["new_images"],
         pasted=summary["pasted"],
         skipped=summary["skipped"],
         classes=classes,
+        fgsm=Perturbation(**summary["fgsm"]) if summary["fgsm"] else None,
         manifest=copy.folder / MANIFEST,
         contact_sheet=copy.folder / CONTACT_SHEET,
         notes=notes,
@@ -114,47 +126,80 @@ def oversample(
     dataset: str | Path | None = None,
     options: Options = DEFAULTS,
     *,
-    strategy: int | str = DEFAULT_STRATEGY,
+    strategy: int | str | None = None,
     amount: float | None = None,
     per_object: int = 3,
     flip: bool = False,
     min_crops: int = generators.ENOUGH_CROPS,
     generator_steps: int = generators.STEPS,
+    fgsm: str | None = None,
+    run: str | Path | None = None,
+    epsilon: int | None = None,
 ) -> CopyResult:
     """Write a copy whose training split also has new images, with many small objects.
 
     `amount` is the number of new images per training image. By default the strategy decides.
     Strategies 4 and 5 first train a generator for each pasted class that has none, if it has
     `min_crops` objects of any size.
+
+    `fgsm` is a class, or `weakest`, to perturb against `run`. The strategy is then none unless one
+    is given, and else `auto`.
     """
-    [pasting] = pastings_for([str(strategy)], amount, per_object, flip, options)
+    if fgsm is None and run is not None:
+        raise SmallObjError("--run goes with --fgsm CLASS.")
+    if strategy is None and fgsm is None:
+        strategy = DEFAULT_STRATEGY
+    name = "+".join([str(strategy)] * (strategy is not None) + [FGSM] * (fgsm is not None))
+    [pasting] = pastings_for([name], amount, per_object, flip, options, fgsm, epsilon)
     unasked = generators.Unasked(min_crops, generator_steps)
     source = open_source(dataset, options)
     _note_twins(source)
-    return make_copy(source, pasting, unasked)
+    source.workspace.check_out("copy", source.options)
+    check_class(pasting.fgsm, source)
+    return make_copy(source, pasting, unasked, run_to_attack(run, source) if pasting.fgsm else None)
 
 
 def pastings_for(
-    strategies: Sequence[str], amount: float | None, per_object: int, flip: bool, options: Options
+    names: Sequence[str],
+    amount: float | None,
+    per_object: int,
+    flip: bool,
+    options: Options,
+    fgsm: str | None,
+    epsilon: int | None,
 ) -> list[Pasting]:
-    """The settings of each strategy's copy, with the classes and the seed of the shared options."""
+    """The settings of copies with such names as `3` or `3+fgsm`. Each keeps those that it uses."""
     classes = tuple(sorted(set(options.classes))) if options.classes else None
-    pastings = [Pasting(s, amount, per_object, flip, classes, options.seed) for s in strategies]
-    if per_object != Pasting.per_object and set(strategies).isdisjoint(PAPER_STRATEGIES):
+    step = Pasting.epsilon if epsilon is None else epsilon
+    asked = Pasting(None, amount, per_object, flip, classes, options.seed, fgsm or WEAKEST, step)
+    pastings = []
+    for name in names:
+        own = replace(asked, strategy=None if name == FGSM else name.removesuffix(f"+{FGSM}"))
+        if own.strategy not in PAPER_STRATEGIES:
+            own = replace(own, per_object=Pasting.per_object)
+        if not name.endswith(FGSM):
+            own = replace(own, fgsm=None, epsilon=Pasting.epsilon)
+        pastings.append(own)
+    if all(pasting.per_object != per_object for pasting in pastings):
         raise SmallObjError(
             "--per-object is for strategies 1 to 5. Use --amount to get more or less."
         )
-    usual = Pasting.per_object
-    return [p if p.strategy in PAPER_STRATEGIES else replace(p, per_object=usual) for p in pastings]
+    if epsilon is not None and not any(pasting.fgsm for pasting in pastings):
+        raise SmallObjError("--epsilon goes with --fgsm CLASS.")
+    return pastings
 
 
-def make_copy(source: Source, pasting: Pasting, unasked: generators.Unasked) -> CopyResult:
-    """The copy for these settings, written unless the workspace has it."""
+def make_copy(
+    source: Source, pasting: Pasting, unasked: generators.Unasked, run: Run | None = None
+) -> CopyResult:
+    """The copy for these settings, written unless the workspace has it. FGSM needs the `run`."""
     data, splits, workspace = source.dataset, source.splits, source.workspace
     options = source.options
     workspace.check_out("copy", options)
     if source.copy:
         source.notes.append("The dataset is a copy itself, so its pastes count as real objects.")
+    if run:
+        run.check_held_out(source)
     used = {}
     if pasting.generates:
         labels = pasted_labels(data, splits.train.samples, pasting, source.sizes)
@@ -169,6 +214,7 @@ def make_copy(source: Source, pasting: Pasting, unasked: generators.Unasked) -> 
         "sizes": str(source.sizes),
         "settings": asdict(pasting),
         "generators": {data.classes[label]: g.record["key"] for label, g in used.items()},
+        "run": run and {"folder": workspace.name_of(run.folder), "key": run.record["key"]},
     }
     key = key_of(inputs)
     stored = workspace.find("copy", key) if options.out is None else None
@@ -178,14 +224,16 @@ def make_copy(source: Source, pasting: Pasting, unasked: generators.Unasked) -> 
         return _result(stored, source.notes)
 
     banks = {label: PatchBank.load(generator.folder) for label, generator in used.items()}
-    plan = plan_copy(data, splits.train.samples, pasting, source.sizes, banks)
+    plan, attack = Plan(), Attack.planned(source, pasting, run) if run else None
+    if pasting.strategy:
+        plan = plan_copy(data, splits.train.samples, pasting, source.sizes, banks)
     record = {"key": key, **inputs, "originals": source.originals}
-    record["summary"] = _summary(source, plan, used)
-    with workspace.creating("copy", f"strategy-{pasting.strategy}", options) as draft:
-        folder = draft.folder
+    with workspace.creating("copy", f"strategy-{pasting.name.replace('+', '-')}", options) as draft:
+        folder, new = draft.folder, (plan.canvases, attack.images() if attack else ())
         pastes = write_copy(
-            data, splits, plan.canvases, source.sizes, folder, options.workers, options.progress
+            data, splits, *new, source.sizes, folder, options.workers, options.progress
         )
+        record["summary"] = _summary(source, plan, used, attack)
         write_record(folder, "copy", {**record, "stamp": stamp(folder, times=False)})
         names = data.named(pasting.classes)
         contact_sheet(folder, pastes, names).save(folder / CONTACT_SHEET, compress_level=1)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
 
-from smallobj.detectors.recipes import Choices, recipe_for
+from smallobj.detectors.recipes import Choices
 from smallobj.evaluation.diagnosis import Errors, SizeRange, diagnose
 from smallobj.evaluation.predictions import Foreign
 from smallobj.evaluation.scores import Scorer, Scoring
@@ -13,9 +13,9 @@ from smallobj.workflows.advice import baseline_notes
 from smallobj.workflows.exam import Exam, check_mode, exam_for_files, exam_for_runs, exam_for_stored
 from smallobj.workflows.options import DEFAULTS, Options
 from smallobj.workflows.reports import write_scores
-from smallobj.workflows.runs import Run, find_run
+from smallobj.workflows.runs import Run, check_gan_mode, find_run
 from smallobj.workflows.source import open_source
-from smallobj.workflows.trainings import Training, fitted_to, note_age
+from smallobj.workflows.trainings import asked_recipe, note_age, training_for
 from smallobj.workflows.workspace import Workspace
 
 
@@ -78,6 +78,8 @@ def evaluate(
     *,
     run: str | Path | None = None,
     predictions: str | Path | None = None,
+    from_run: str | Path | None = None,
+    mode: str | None = None,
     names: str | Path | None = None,
     skip_unknown: bool = False,
     metric: str = "voc",
@@ -89,28 +91,34 @@ def evaluate(
     """Score `predictions`, or a stored `run`, or else a detector that is trained if need be.
 
     Without a dataset, this takes the recorded dataset's newest copy. A copy gets as many steps
-    as its source would.
+    as its source would. `mode` says how a Perceptual GAN is used.
     """
     scoring = Scoring(metric, protocol, count_difficult, min_score=min_score)
-    recipe = recipe_for(choices)
+    recipe = asked_recipe(choices, from_run)
     if predictions is not None:
-        check_mode("--predictions", run=run, **choices)
+        check_mode("--predictions", run=run, from_run=from_run, mode=mode, **choices)
         file = Foreign.at(predictions, names, skip_unknown)
         exam, [reading] = exam_for_files(dataset, options, scoring, [file], newest_copy=True)
         note_age(exam.source, trains=False)
         return _result(exam, exam.of_reading(reading), file.path, None)
     check_mode(
-        None if run is None else "--run", names=names, skip_unknown=skip_unknown or None, **choices
+        None if run is None else "--run",
+        names=names,
+        skip_unknown=skip_unknown or None,
+        from_run=from_run,
+        **choices,
     )
     if run is not None:
-        stored = find_run(run, Workspace(options.workspace))
+        stored = find_run(run, Workspace(options.workspace)).in_mode(mode)
         exam = exam_for_stored(dataset, options, scoring, stored)
         note_age(exam.source, trains=False)
         return _result(exam, *exam.of_run(stored), stored)
+    check_gan_mode(mode, recipe)
     source = open_source(dataset, options, newest_copy=True)
     note_age(source, trains=True)
+    training = training_for(source, choices, from_run)
     exam = exam_for_runs(source, scoring)
     if copy := source.copy:
         exam.note_copy_sizes(copy.record["sizes"])
-    trained = Training(source, source.classes, fitted_to(recipe, source), options.seed).run()
+    trained = training.run().in_mode(mode)
     return _result(exam, *exam.of_run(trained), trained, is_out=options.out is not None)

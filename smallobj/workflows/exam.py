@@ -16,7 +16,7 @@ from smallobj.files import shown
 from smallobj.sizes import COCO, Sizes
 from smallobj.structures import Sample
 from smallobj.workflows.options import Options
-from smallobj.workflows.runs import Run, label_mark, only_classes
+from smallobj.workflows.runs import Run, only_classes
 from smallobj.workflows.source import Source, settle, take_dataset
 
 _FEW_PER_CLASS = 30
@@ -122,15 +122,7 @@ def _classes_for(run: Run, source: Source) -> list[str]:
 
 
 def _learnt_from(run: Run, source: Source, samples: Sequence[Sample]) -> list[str]:
-    """The ids of the samples that the run knows by file, by labels, or in its dataset by id."""
-    files, marks, ids = (set(run.record[key]) for key in ("images", "labels", "ids"))
-    ours = run.folder in (stored.folder for stored in source.workspace.results("run"))
-    own_dataset = ours and run.record["origin"] == source.origin
-    known = [
-        sample.id
-        for sample, file in zip(samples, source.photo_digests(samples), strict=True)
-        if file in files or label_mark(sample) in marks or (own_dataset and sample.id in ids)
-    ]
+    known, ids = run.learnt_from(source, samples), set(run.record["ids"])
     if namesakes := sorted(ids.intersection(sample.id for sample in samples).difference(known)):
         source.notes.append(
             f"Scored {counted(len(namesakes), 'image')} that only share their name with one that "
@@ -190,7 +182,7 @@ def exam_for_files(
     return _exam(source, Split("all", tuple(data.samples.values())), scoring, ()), readings
 
 
-def check_mode(mode: str | None, **given: object) -> None:
+def check_mode(mode: str | None, /, **given: object) -> None:
     """Refuse the options that do not go with `--predictions`, with `--run`, or with neither.
 
     An option counts as given unless it is `None`.

@@ -71,6 +71,7 @@ def predict(
     options: Options = DEFAULTS,
     *,
     run: str | Path | None = None,
+    mode: str | None = None,
     tile: int | None = None,
     overlap: float | None = None,
     min_score: float = MIN_SCORE,
@@ -80,6 +81,7 @@ def predict(
 
     `tile` is a side in pixels, and `overlap` the share of it that neighbouring tiles have in
     common. The file has every detection, and the pictures those of at least `min_score`.
+    `mode` says how a Perceptual GAN is used.
     """
     if not 0 <= min_score <= 1:
         raise SmallObjError("--min-score must be from 0 to 1.")
@@ -87,7 +89,7 @@ def predict(
         raise SmallObjError("--overlap goes with --tile.")
     tiling = None if tile is None else Tiling.chosen(tile, OVERLAP if overlap is None else overlap)
     workspace, progress = Workspace(options.workspace), options.progress
-    stored = find_run(run, workspace)
+    stored = find_run(run, workspace).in_mode(mode)
     samples, classes = (
         read_photos([images] if isinstance(images, str | Path) else images),
         stored.classes,
@@ -112,6 +114,7 @@ def predict(
             progress.drain(ordered_map(draw, each, options.workers), "Drawing", len(each))
         record = {
             "run": workspace.name_of(stored.folder),
+            "mode": stored.mode if stored.recipe.has_gan else None,
             "tile": tiling and [tiling.side, tiling.overlap],
             "images": {sample.id: [sample.width, sample.height] for sample in samples},
         }

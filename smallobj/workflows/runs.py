@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from smallobj.detectors.recipes import Recipe
-from smallobj.errors import SmallObjError, existing_folder, unknown
+from smallobj.detectors.recipes import GAN, MODES, Recipe
+from smallobj.errors import SmallObjError, counted, existing_folder, some, unknown
 from smallobj.files import RECORD, Stored, fingerprint, read_record, shown, writing
 from smallobj.structures import Dataset, Detections, Objects, Sample
 from smallobj.training.tiles import Tiling
@@ -39,11 +39,20 @@ def label_mark(sample: Sample) -> str:
     return fingerprint([sample.id, sample.width, sample.height, sample.objects.boxes.tolist()])
 
 
+def check_gan_mode(mode: str | None, recipe: Recipe) -> None:
+    if mode is not None and not recipe.has_gan:
+        raise SmallObjError(f"--mode goes with --detector {GAN}, or a run of it.")
+    if mode is not None and mode not in MODES:
+        raise unknown("mode", mode, MODES)
+
+
 @dataclass(frozen=True)
 class Run(Stored):
     """A finished run."""
 
     recipe: Recipe
+    mode: str = MODES[0]
+    """How a Perceptual GAN is used."""
 
     @classmethod
     def of(cls, stored: Stored) -> "Run":
@@ -52,6 +61,10 @@ class Run(Stored):
             return cls(stored.folder, stored.record, Recipe.stored(record["recipe"]))
         except (LookupError, TypeError) as error:
             raise SmallObjError(f"{shown(stored.folder / RECORD)} is damaged ({error}).") from error
+
+    def in_mode(self, mode: str | None) -> "Run":
+        check_gan_mode(mode, self.recipe)
+        return replace(self, mode=mode or self.mode)
 
     @property
     def classes(self) -> list[str]:
@@ -64,7 +77,29 @@ class Run(Stored):
 
     @property
     def words(self) -> str:
-        return f"{self.recipe.words} on {self.record['source']}, seed {self.record['seed']}"
+        mode = f", {self.mode}" * self.recipe.has_gan
+        return f"{self.recipe.words} on {self.record['source']}, seed {self.record['seed']}{mode}"
+
+    def learnt_from(self, source: Source, samples: Sequence[Sample]) -> list[str]:
+        """The ids of the samples that it knows by file, by labels, or in its dataset by id."""
+        files, marks, ids = (set(self.record[key]) for key in ("images", "labels", "ids"))
+        ours = self.folder in (stored.folder for stored in source.workspace.results("run"))
+        own_dataset = ours and self.record["origin"] == source.origin
+        return [
+            sample.id
+            for sample, file in zip(samples, source.photo_digests(samples), strict=True)
+            if file in files or label_mark(sample) in marks or (own_dataset and sample.id in ids)
+        ]
+
+    def check_held_out(self, source: Source) -> None:
+        """Refuse to build on a run that has learnt from images that will be scored."""
+        split, twins = source.splits.eval, set(source.twins)
+        scored = [s for s in split.samples if s.image_file and s.id not in twins]
+        if known := self.learnt_from(source, scored):
+            raise SmallObjError(
+                f"{shown(self.folder)} learnt from {counted(len(known), 'image')} of the "
+                f"evaluation split {split.name!r}: {some(known)}. Take a run trained without them."
+            )
 
     def detect(
         self, samples: Sequence[Sample], options: Options, tiling: Tiling | None = None
@@ -75,7 +110,8 @@ class Run(Stored):
         from smallobj.training.inference import Finder
 
         compute = choose_compute(options.device)
-        model = load_detector(self.recipe, len(self.classes), self.folder / WEIGHTS, compute)
+        weights = self.folder / WEIGHTS
+        model = load_detector(self.recipe, len(self.classes), weights, compute, self.mode)
         finder = Finder(model, self.recipe.view, compute, tiling)
         return finder.detect(samples, options.workers, options.progress)
 
@@ -83,7 +119,7 @@ class Run(Stored):
         """The file with the run's detections on a source's samples, written unless it exists."""
         ids = [sample.id for sample in samples]
         key = fingerprint([ids, source.photo_digests(samples), [s.orientation for s in samples]])
-        path = self.folder / "predictions" / f"{key}.npz"
+        path = self.folder / "predictions" / f"{key}{f'-{self.mode}' * self.recipe.has_gan}.npz"
         if not path.is_file():
             found = self.detect(samples, source.options)
             with writing(path) as partial, partial.open("wb") as file:

@@ -17,6 +17,7 @@ from smallobj.dcgan.features import Features
 from smallobj.dcgan.material import Material, Squares, Stretched, chosen_photos, gather
 from smallobj.progress import SILENT
 from smallobj.training.compute import choose_compute
+from smallobj.training.distance import kid
 
 NONE = np.zeros((0, 32, 32, 3), np.uint8)
 NO_MORE = Stretched(NONE, np.zeros(0))
@@ -41,9 +42,9 @@ def test_kid_is_the_unbiased_cubic_kernel_distance():
         return np.mean([(x @ y / unit + 1) ** 3 for x, y in pairs])
 
     wanted = 1000 * (mean(made, made) + mean(real, real) - 2 * mean(made, real))
-    assert quality.kid(torch.tensor(made), torch.tensor(real)) == pytest.approx(wanted)
+    assert kid(torch.tensor(made), torch.tensor(real)) == pytest.approx(wanted)
     a, b = torch.randn(2, 2000, 8, generator=torch.Generator().manual_seed(0))
-    assert abs(quality.kid(a, b)) < 3 and quality.kid(a + 0.5, b) > 300
+    assert abs(kid(a, b)) < 3 and kid(a + 0.5, b) > 300
 
 
 def test_collapse_and_copying_are_told_from_fresh_samples():
@@ -156,4 +157,4 @@ def test_pretrained_features_tell_birds_from_ships(shared):
 
     features = Features("resnet18", choose_compute("cpu"))
     birds = seen("bird", 0)
-    assert quality.kid(seen("ship", 0), birds) > 10 * abs(quality.kid(seen("bird", 100), birds))
+    assert kid(seen("ship", 0), birds) > 10 * abs(kid(seen("bird", 100), birds))

@@ -23,6 +23,7 @@ from smallobj.training.learner import Learner
 from smallobj.training.replay import as_table, targets_in
 from smallobj.training.schedule import Schedule
 
+PLAIN = DETECTORS[:3]
 random_vgg = cache(lambda: timm.create_model("vgg16.tv_in1k"))
 
 
@@ -102,10 +103,37 @@ def test_faster_rcnn_has_the_papers_anchors_and_vggs_layers():
 
 
 @pytest.mark.parametrize(
+    ("choices", "sides"),
+    [
+        ({"recipe": "scratch", "anchors": "paper"}, {128, 256, 512}),
+        ({"recipe": "paper", "anchors": "small"}, {16, 32, 64, 128, 256, 512}),
+    ],
+)
+def test_each_recipe_takes_the_others_anchors(choices, sides):
+    [level] = network(detector="faster-rcnn", **choices).proposals.levels((320, 320))
+    assert {round((w * h) ** 0.5) for w, h in level.shapes} == sides and level.stride == 16
+
+
+def test_the_perceptual_gan_has_the_papers_layers():
+    recipe = replace(recipe_for({"detector": "perceptual-gan", "recipe": "paper"}), limits=(51, 99))
+    model = build_detector(recipe, 2, pretrained=False).eval()
+    assert len(model.generator.blocks) == 6
+    assert [part[0].kernel_size[0] for part in model.generator.entry] == [3, 1]
+    for branch in (model.adversary, model.perception.hidden):
+        assert [m.out_features for m in branch if isinstance(m, nn.Linear)][:2] == [4096, 1024]
+    model.start_from_plain()
+    assert model.perception.hidden[0].weight.equal(model.plain.head.hidden[0].weight)
+    with torch.no_grad():
+        regions, answer = model.answers(torch.rand(1, 3, 32, 48))
+    assert answer.logits.shape == (*regions.shape[:2], 3) and answer.offsets.isfinite().all()
+
+
+@pytest.mark.parametrize(
     "choices",
     [
-        *({"detector": detector, "recipe": "scratch"} for detector in DETECTORS),
-        *({"detector": d, "recipe": "scratch", "strides": (4, 8, 16, 32, 64)} for d in DETECTORS),
+        *({"detector": detector, "recipe": "scratch"} for detector in PLAIN),
+        {"detector": "faster-rcnn", "recipe": "scratch", "anchors": "paper"},
+        *({"detector": d, "recipe": "scratch", "strides": (4, 8, 16, 32, 64)} for d in PLAIN),
         *({"backbone": backbone} for backbone in BACKBONES),
         *({"backbone": backbone, "strides": (4, 8, 16, 32)} for backbone in BACKBONES),
         {"recipe": "paper"},
@@ -154,7 +182,7 @@ class ThinFeatures(nn.Module):
 
 
 def light_detectors():
-    yield from (network(detector=detector, recipe="scratch") for detector in DETECTORS[1:])
+    yield from (network(detector=detector, recipe="scratch") for detector in PLAIN[1:])
     yield Ssd300(ThinFeatures(), 2)
 
 

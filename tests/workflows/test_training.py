@@ -172,6 +172,16 @@ def test_two_processes_learn_from_both_halves_of_a_batch(voc, request):
 
 
 @posix
+def test_two_processes_train_a_perceptual_gan_on_their_own_plain_detector(voc):
+    with torchrun("--detector", "perceptual-gan", "--steps", "6", "--batch", "4") as process:
+        err = process.communicate()[1]
+    assert process.returncode == 0, err
+    plain, gan = map(load_file, sorted(Path("smallobj-work/runs").glob("*/weights.safetensors")))
+    assert all(gan[f"plain.{name}"].equal(value) for name, value in plain.items())
+    assert gan["generator.exit.weight"].any()
+
+
+@posix
 def test_two_processes_go_on_after_an_interruption(voc):
     arguments = "--detector", "faster-rcnn", "--steps", "40", "--batch", "4", "--workers", "2"
     with torchrun(*arguments) as process:

@@ -26,7 +26,9 @@ PATCHES = 1000
 
 
 def birds(folder):
-    return np.array([read_file(file) for file in sorted((folder / "bird").iterdir())])
+    """Shuffled, since the files' order is not random and the first few would be a skewed sample."""
+    pictures = [read_file(file) for file in sorted((folder / "bird").iterdir())]
+    return np.random.default_rng(0).permutation(pictures)
 
 
 def main(root, count, seconds=600):

@@ -47,8 +47,8 @@ class ResidualGenerator(nn.Module):
 
     def _grid(self, rows: Tensor) -> Tensor:
         if self._channels_last:
-            return rows.unflatten(1, (BINS, BINS, self._channels)).permute(0, 3, 1, 2)
-        return rows.unflatten(1, (self._channels, BINS, BINS))
+            return rows.reshape(len(rows), BINS, BINS, self._channels).permute(0, 3, 1, 2)
+        return rows.reshape(len(rows), self._channels, BINS, BINS)
 
     def forward(self, first: Tensor, deep: Tensor) -> Tensor:
         """`(k, channels, 7, 7)` first-stage features, and the deep ones in rows, give new rows."""

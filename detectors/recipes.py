@@ -132,7 +132,8 @@ class Recipe:
     @classmethod
     def stored(cls, record: Mapping[str, Any]) -> Self:
         """The recipe in a run's record. Anything else raises `TypeError` or `LookupError`."""
-        recipe = cls(**{key: (*v,) if isinstance(v, list) else v for key, v in record.items()})
+        tuples = {key: (*value,) for key, value in record.items() if isinstance(value, list)}
+        recipe = cls(**{**record, **tuples})
         strides_known = recipe.name == "paper" or recipe.strides in (FINE, COARSE, FULL, ONE_MAP)
         if recipe.backbone not in _BY_WEIGHTS or not strides_known:
             raise LookupError("no such network")

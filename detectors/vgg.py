@@ -30,8 +30,8 @@ class Vgg16(Backbone):
         *earlier, last = stage.children()
         for conv in earlier:
             features = conv(features).relu_()
-        features = last(features)
-        return features
+        result: Tensor = last(features)
+        return result
 
     def first_stage(self, images: Tensor) -> Tensor:
         first: Tensor = self.pool(self._through(self.stages[0], self.normalise(images)))

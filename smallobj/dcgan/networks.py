@@ -4,10 +4,12 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from smallobj.dcgan.recipes import Settings
 
 LATENT = 100
+_GROUP = 4
 
 
 class _ByteDropout(nn.Dropout):
@@ -30,10 +32,51 @@ class _Projection(nn.ConvTranspose2d):
         return cells.view(len(input), 4, 4, -1).permute(0, 3, 1, 2)
 
 
-def _initialised(layers: list[nn.Module]) -> nn.Sequential:
+class _Verdict(nn.Module):
+    """The discriminator's last layer: a convolution of the whole map, as a matrix product.
+
+    With `compares`, it also sees how much each four images differ (Karras et al. 2018), so that a
+    generator of few kinds gives itself away.
+    """
+
+    def __init__(self, channels: int, bias: bool, compares: bool) -> None:
+        super().__init__()
+        self.cells = nn.Linear(16 * channels, 1, bias=bias)
+        self.spread = nn.Linear(channels, 1, bias=False) if compares else None
+        nn.init.normal_(self.cells.weight, 0.0, 0.02)
+        if self.spread:
+            nn.init.zeros_(self.spread.weight)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        cells = maps.permute(0, 2, 3, 1).flatten(1)
+        logits: Tensor = self.cells(cells)
+        if self.spread:
+            groups = cells.view(-1, _GROUP, 16, maps.shape[1])
+            variance = (groups - groups.mean(dim=1, keepdim=True)).square().mean(dim=(1, 2))
+            logits = logits.view(-1, _GROUP) + self.spread((variance.float() + 1e-6).sqrt())
+        return logits.flatten()
+
+
+@torch.no_grad()
+def _smooth(layer: nn.Conv2d | nn.ConvTranspose2d) -> None:
+    """Make a layer treat the four pixels of a cell alike, so that it starts with no checkerboard.
+
+    It then equals a 3 by 3 convolution beside a plain resizing (Aitken et al. 2017).
+    """
+    weight = layer.weight
+    if layer.stride == (2, 2):
+        weight.copy_(2 * functional.avg_pool2d(weight[..., :3, :3], 2, 1, 1))
+    elif layer.kernel_size == (3, 3) and layer.bias is not None:
+        weight.copy_(weight[:3].repeat_interleave(4, dim=0))
+        layer.bias.zero_()
+
+
+def _initialised(layers: list[nn.Module], settings: Settings) -> nn.Sequential:
     for layer in layers:
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
             nn.init.normal_(layer.weight, 0.0, 0.02)
+            if settings.recipe.starts_smooth:
+                _smooth(layer)
         elif isinstance(layer, nn.BatchNorm2d):
             nn.init.normal_(layer.weight, 1.0, 0.02)
     return nn.Sequential(*layers)
@@ -60,7 +103,7 @@ def generator(settings: Settings) -> nn.Sequential:
         layers += [nn.Conv2d(widths[-1], 12, 3, padding=1), nn.PixelShuffle(2)]
     else:
         layers.append(nn.ConvTranspose2d(widths[-1], 3, 4, 2, 1, bias=False))
-    return _initialised([*layers, nn.Tanh()])
+    return _initialised([*layers, nn.Tanh()], settings)
 
 
 def discriminator(settings: Settings) -> nn.Sequential:
@@ -72,4 +115,5 @@ def discriminator(settings: Settings) -> nn.Sequential:
             *([nn.BatchNorm2d(outputs)] if norm and layers else []),
             nn.LeakyReLU(0.2, inplace=True),
         ]
-    return _initialised([*layers, nn.Conv2d(widths[0], 1, 4, bias=not norm), nn.Flatten(0)])
+    verdict = _Verdict(widths[0], not norm, settings.recipe.compares)
+    return _initialised([*layers, verdict], settings)

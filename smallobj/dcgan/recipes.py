@@ -28,6 +28,9 @@ class Recipe:
     """Whether its last layer is a convolution and a pixel shuffle, and not a transposed one."""
     judges_batches: bool = False
     """Whether the discriminator has batch norm, and so sees real and generated images apart."""
+    compares: bool = False
+    """Whether it sees how much the images of a batch differ."""
+    starts_smooth: bool = False
     augments: bool = False
     averaging: float = 0
     """The share of the steps so far over which the generator's weights are averaged."""
@@ -35,7 +38,17 @@ class Recipe:
 
 RECIPES = {
     "quick": Recipe(
-        10_000, 16, 48, 1e-3, (0.5, 0.99), 0.013, shuffles=True, augments=True, averaging=0.05
+        steps=6000,
+        batch=16,
+        width=48,
+        learning_rate=1e-3,
+        betas=(0.5, 0.99),
+        seconds=0.013,
+        shuffles=True,
+        compares=True,
+        starts_smooth=True,
+        augments=True,
+        averaging=0.05,
     ),
     "paper": Recipe(5000, 64, 32, 2e-4, (0.5, 0.999), 0.023, dropout=0.25, judges_batches=True),
 }

@@ -29,9 +29,30 @@ def test_the_papers_networks_are_as_it_states():
 @pytest.mark.parametrize("recipe", ["quick", "paper"])
 def test_the_networks_fit_each_other(recipe, side):
     settings = settings_for(recipe, None, side)
-    images = networks.generator(settings)(torch.randn(5, 100, 1, 1))
-    assert images.shape == (5, 3, side, side)
-    assert networks.discriminator(settings)(images).shape == (5,)
+    images = networks.generator(settings)(torch.randn(8, 100, 1, 1))
+    assert images.shape == (8, 3, side, side)
+    assert networks.discriminator(settings)(images).shape == (8,)
+
+
+@pytest.mark.parametrize(("recipe", "smooth"), [("quick", True), ("paper", False)])
+def test_the_default_starts_without_a_checkerboard(recipe, smooth):
+    first, *others = networks.generator(settings_for(recipe, None, 32)).eval()
+    flat = torch.ones_like(first(torch.randn(1, 100, 1, 1)))
+    middle = torch.nn.Sequential(*others)(flat)[..., 12:20, 12:20]
+    assert (middle.std(dim=(2, 3)) < 1e-4 * middle.abs().max()).all() == smooth
+
+
+def test_the_default_discriminator_learns_to_tell_a_collapsed_batch():
+    torch.manual_seed(0)
+    judge = networks.discriminator(settings_for("quick", None, 32))
+    varied = torch.rand(4, 3, 32, 32)
+    both = torch.cat([varied, varied.repeat_interleave(4, dim=0)])
+    optimiser = torch.optim.SGD(judge[-1].parameters(), 1)
+    logits = judge(both)
+    (logits[4:].mean() - logits[:4].mean()).backward()
+    optimiser.step()
+    logits = judge(both)
+    assert (logits[:4] > logits[4::4] + 1e-4).all()
 
 
 def test_the_first_layer_is_a_transposed_convolution():

@@ -11,6 +11,9 @@ from smallobj.errors import SmallObjError, unknown
 from smallobj.training.team import Team
 
 _COMMANDS = {
+    "check": "List what is wrong or doubtful in a dataset's files, labels and splits.",
+    "convert": "Write a dataset anew as VOC, YOLO or COCO.",
+    "tile": "Cut large images into overlapping tiles, with their labels.",
     "split-sizes": "Count objects per class and size, and write one annotation set per size.",
     "oversample": "Write a copy of the dataset with many more small objects.",
     "train-dcgan": "Train a generator of small objects for one class.",

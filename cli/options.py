@@ -1,7 +1,7 @@
 """The options that commands share, and the way from a result to the output."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import asdict, fields
 from functools import reduce, wraps
 from pathlib import Path
@@ -9,9 +9,10 @@ from typing import Any
 
 import click
 
-from smallobj.augment.settings import Pasting
+from smallobj.augment.settings import PER_IMAGE, PasteRules, Pasting
 from smallobj.cli.terminal import TerminalProgress
 from smallobj.detectors.recipes import ANCHORS, AUGMENTS, BACKBONES, DETECTORS, MODES, RECIPES
+from smallobj.errors import SmallObjError
 from smallobj.evaluation.ap import METRICS
 from smallobj.evaluation.scores import PROTOCOLS
 from smallobj.training.team import Team
@@ -26,26 +27,59 @@ def _names(_context: click.Context, _option: click.Parameter, text: str | None) 
     return names or None
 
 
+def _weights(text: str) -> dict[str, float]:
+    pairs = (part.rpartition("=") for part in text.split(","))
+    return {name.strip(): float(weight) for name, _, weight in pairs}
+
+
+def _lengths(text: str) -> list[int]:
+    return [*map(int, text.split(","))]
+
+
+def _shares(text: str) -> list[float]:
+    return [*map(float, text.split(","))]
+
+
 CLASSES = click.option("--classes", metavar="A,B", callback=_names, help="Work on only these.")
-_DATASET = (
-    click.argument("dataset", required=False, type=click.Path(path_type=Path)),
-    click.option("--train-split", metavar="NAME", help="The split to learn from."),
-    click.option("--eval-split", metavar="NAME", help="The split to score on."),
-    CLASSES,
-    click.option(
+LINK = click.option("--link", is_flag=True, help="Hard-link the original photos, to save space.")
+_DATASET = {
+    "train_split": click.option("--train-split", metavar="NAME", help="The split to learn from."),
+    "eval_split": click.option("--eval-split", metavar="NAME", help="The split to score on."),
+    "group_by": click.option(
+        "--group-by",
+        metavar="RULE",
+        help="What stays on one side of a split that smallobj makes: folder, prefix (a name up to "
+        "its last number) or prefix:TEXT (up to that text).",
+    ),
+    "skip_bad": click.option("--skip-bad", is_flag=True, help="Go on without unreadable files."),
+    "classes": CLASSES,
+    "sizes": click.option(
         "--sizes",
         metavar="RULE",
         help="The largest small and medium object: 16,48 or 2%,8% by longer side, area:400,4000, "
         "area:0.1%,1%, paper or coco. Later commands keep it.  [default: 32,64]",
     ),
-)
-_SHARED = (
-    click.option("--out", type=click.Path(path_type=Path), help="A new folder for the result."),
-    click.option("--overwrite", is_flag=True, help="Let --out replace an earlier result."),
-    click.option("--seed", default=0, show_default=True, help="The seed of every random choice."),
-    click.option("--workers", type=click.IntRange(0, 256), help="Workers that read images."),
-    click.option("--device", metavar="NAME", help="cpu, cuda, cuda:N or mps.  [default: a GPU]"),
-    click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON document."),
+}
+_SHARED = {
+    "out": click.option(
+        "--out", type=click.Path(path_type=Path), help="A new folder for the result."
+    ),
+    "overwrite": click.option(
+        "--overwrite", is_flag=True, help="Let --out replace an earlier result."
+    ),
+    "seed": click.option(
+        "--seed", default=0, show_default=True, help="The seed of every random choice."
+    ),
+    "workers": click.option(
+        "--workers", type=click.IntRange(0, 256), help="Workers that read images."
+    ),
+    "device": click.option(
+        "--device", metavar="NAME", help="cpu, cuda, cuda:N or mps.  [default: a GPU]"
+    ),
+}
+_ARGUMENT = click.argument("dataset", required=False, type=click.Path(path_type=Path))
+_JSON = click.option(
+    "--json", "as_json", is_flag=True, help="Print the result as one JSON document."
 )
 
 TRAINING = (
@@ -89,6 +123,21 @@ EPSILON = click.option(
     "--epsilon", type=int, help=f"FGSM's step, in grey levels of 255.  [default: {Pasting.epsilon}]"
 )
 PASTING = (
+    click.option("--per-image", type=int, help=f"For paste: objects.  [default: {PER_IMAGE}]"),
+    click.option("--weights", metavar="A=3,B=1", type=_weights, help="For paste: odds by class."),
+    click.option(
+        "--size-range", metavar="8,24", type=_lengths, help="A paste's longer side, in pixels."
+    ),
+    click.option(
+        "--region",
+        "regions",
+        metavar="X0,Y0,X1,Y1",
+        type=_shares,
+        multiple=True,
+        help="Where pastes may lie, as shares of the image. May be repeated.",
+    ),
+    click.option("--cutouts", metavar="DIR", help="For paste: your objects, as DIR/CLASS/*.png."),
+    click.option("--backgrounds", metavar="DIR", help="For paste: photos without any object."),
     click.option(
         "--amount",
         type=float,
@@ -144,13 +193,27 @@ def group(*options: Callable[[Command], Command]) -> Callable[[Command], Command
     return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
 
 
-def workflow(show: Callable[[Any], None], dataset: bool = True) -> Callable[[Command], Command]:
-    """Give a command the shared options as one `options` argument, and print what it returns."""
+def workflow(
+    show: Callable[[Any], None],
+    dataset: bool = True,
+    only: Collection[str] | None = None,
+    notes: bool = True,
+    failure: Callable[[Any, Options], str | None] = lambda *_: None,
+) -> Callable[[Command], Command]:
+    """Give a command the shared options as one `options` argument, and print what it returns.
+
+    `only` names those that it has, if not all. Any rules for pasting become `rules`. `notes` are
+    printed last, and then `failure` can end it with an error.
+    """
 
     def decorate(function: Command) -> Command:
         @wraps(function)
         def command(as_json: bool, **given: Any) -> None:
             shared = {f.name: given.pop(f.name) for f in fields(Options) if f.name in given}
+            if "regions" in given:
+                given["rules"] = PasteRules(
+                    **{f.name: given.pop(f.name) for f in fields(PasteRules)}
+                )
             progress = TerminalProgress()
             if not Team.launched().leads:
                 function(options=Options(**shared), **given)
@@ -160,10 +223,15 @@ def workflow(show: Callable[[Any], None], dataset: bool = True) -> Callable[[Com
                 click.echo(json.dumps(asdict(result), indent=1, default=str))
             else:
                 show(result)
-            for note in result.notes:
+            for note in result.notes if notes else ():
                 if note not in progress.said:
                     progress.say(f"Note: {note}")
+            if message := failure(result, Options(**shared)):
+                raise SmallObjError(message)
 
-        return group(*(_DATASET if dataset else ()), *_SHARED)(command)
+        every = _DATASET | _SHARED if dataset else _SHARED
+        return group(*[_ARGUMENT] * dataset, *(every[name] for name in only or every), _JSON)(
+            command
+        )
 
     return decorate

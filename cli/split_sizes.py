@@ -49,7 +49,6 @@ def _show(result: SizesResult) -> None:
 def command(**arguments: Any) -> SizesResult:
     """Count objects per class and size, and write one annotation set per size.
 
-    DATASET is a folder with Pascal VOC labels. It needs no photos, and later commands in this
-    folder remember it.
+    DATASET is a folder with VOC, YOLO or COCO labels. Later commands in this folder remember it.
     """
     return split_sizes(**arguments)

@@ -7,13 +7,14 @@ import click
 
 from smallobj.cli.options import FROM_RUN, TRAINING, group, workflow
 from smallobj.files import shown
+from smallobj.workflows.run_making import gap_words
 from smallobj.workflows.trainings import TrainingResult, train
 
 
 def _show(result: TrainingResult) -> None:
     click.echo(f"\nTrained {result.recipe.words}, to a loss of {result.loss:.3f}.")
-    if result.feature_gap:
-        click.echo(result.feature_gap.words)
+    if result.recipe.has_gan:
+        click.echo(f"Generator: {gap_words(result.feature_gap)}")
     click.echo(f"Run: {shown(result.run)}\nLoss curve: {shown(result.report)}")
     click.echo(f"To score it: {shlex.join(['smallobj', 'evaluate', '--run', shown(result.run)])}")
 

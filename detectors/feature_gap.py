@@ -1,60 +1,73 @@
 """How far small objects' features lie from big ones', before and after a GAN's generator."""
 
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
-from smallobj.detectors.perceptual_gan import PerceptualGan, longer_sides
+from smallobj.boxes import Bools, Floats, longer_side
+from smallobj.detectors.perceptual_gan import PerceptualGan
 from smallobj.detectors.recipes import FeatureGap
-from smallobj.training.batches import Batches
+from smallobj.seeds import stream
+from smallobj.structures import Sample, all_objects
+from smallobj.training.batches import Photos
 from smallobj.training.compute import Compute
-from smallobj.training.contract import as_input, as_targets
+from smallobj.training.contract import as_input
 from smallobj.training.distance import kid
+from smallobj.training.scenes import Scene, plain_scene
+from smallobj.training.views import View
 
-_PICTURES = 400
-_MOST_PER_CLASS = 500
+_MOST = 300
+"""Objects of each size."""
 _LEAST_PER_CLASS = 5
+
+Shown = tuple[Scene, Floats]
+"""A picture, and where one object lies in it."""
+
+
+def _by_class(
+    samples: Sequence[Sample], which: Bools, view: View, longer_than: float
+) -> dict[int, list[Shown]]:
+    """Some of these objects, each once, that are longer than this in their picture."""
+    (objects, images), rng, found = all_objects(samples), stream(0, "gap"), defaultdict(list)
+    for row in rng.permutation(np.flatnonzero(which & ~objects.crowd)).tolist():
+        scene = plain_scene(view, samples[images[row]], rng, objects.boxes[row])
+        if longer_side(box := scene.pieces[0].carry(objects.boxes[row])) > longer_than:
+            found[int(objects.labels[row])].append((scene, box))
+            if sum(map(len, found.values())) == _MOST:
+                break
+    return {label: own for label, own in found.items() if len(own) >= _LEAST_PER_CLASS}
 
 
 @torch.inference_mode()
-def feature_gap(model: PerceptualGan, batches: Batches, compute: Compute) -> FeatureGap | None:
-    """On the labelled boxes of training pictures. `None` if no class has enough of both sizes.
+def feature_gap(
+    model: PerceptualGan, view: View, samples: Sequence[Sample], small: Bools, compute: Compute
+) -> FeatureGap | None:
+    """On labelled boxes. `None` if no class has enough of both sizes.
 
     Each class is set against itself, so that a different mix of classes makes no gap.
     """
     model.eval()
-    plain, rows = replace(batches, augment="flip"), defaultdict[tuple[int, str], list[Tensor]](list)
-    for step in range(-(-min(len(plain.samples), _PICTURES) // plain.batch)):
-        pictures, lessons = plain(step)
-        images, targets = as_input(torch.from_numpy(pictures), compute.device), as_targets(lessons)
-        boxes, labels, ignore = (
-            pad_sequence([target[key] for target in targets], True).to(compute.device)
-            for key in ("boxes", "labels", "ignore")
-        )
-        sides = longer_sides(boxes) * ~ignore
-        if not sides.any():
-            continue
-        small, big = (sides > 0) & (sides <= model.small), sides > model.big
+
+    def features(shown: Shown) -> Tensor:
+        """One row before the generator, and one after it."""
+        picture = torch.from_numpy(shown[0].render(Photos().reader()))
+        images = as_input(picture[None], compute.device)
+        box = images.new_tensor(shown[1]).view(1, 1, 4)
+        which = box.new_ones((1, 1), dtype=torch.bool)
         with compute.autocast():
-            cells = model.plain.cells(images)
-            before = model.deep(cells, boxes, small)
-            after = model.generator(model.first(images, boxes, small), before)
-            parts = [(small, before), (small, after), (big, model.deep(cells, boxes, big))]
-        for kind, (which, features) in zip(("before", "after", "big"), parts, strict=True):
-            for label, row in zip(labels[which].tolist(), features.cpu(), strict=True):
-                if len(rows[label, kind]) < _MOST_PER_CLASS:
-                    rows[label, kind].append(row)
-    counts = {label: (len(rows[label, "before"]), len(rows[label, "big"])) for label, _ in [*rows]}
-    if not (counts := {n: own for n, own in counts.items() if min(own) >= _LEAST_PER_CLASS}):
+            before = model.deep(model.plain.cells(images), box, which)
+            after = model.generator(model.first(images, box, which), before)
+        return torch.cat([before, after]).float().cpu()
+
+    smalls, bigs = _by_class(samples, small, view, 0), _by_class(samples, ~small, view, model.big)
+    if not (labels := sorted(smalls.keys() & bigs.keys())):
         return None
-    smalls, bigs = zip(*counts.values(), strict=True)
-
-    def gap(kind: str) -> float:
-        each = [kid(torch.stack(rows[n, kind]), torch.stack(rows[n, "big"])) for n in counts]
-        return float(np.average(each, weights=smalls))
-
-    return FeatureGap(gap("before"), gap("after"), sum(smalls), sum(bigs))
+    gaps, counts = [], [len(smalls[label]) for label in labels]
+    for label in labels:
+        own, real = (torch.stack([*map(features, side[label])], dim=1) for side in (smalls, bigs))
+        gaps.append([kid(rows, real[0]) for rows in own])
+    before, after = np.average(gaps, axis=0, weights=counts).tolist()
+    return FeatureGap(before, after, sum(counts), sum(len(bigs[label]) for label in labels))

@@ -67,6 +67,9 @@ def _limits(recipe: Recipe, samples: Sequence[Sample], sizes: Sizes) -> tuple[fl
         )
         for size in (sizes.small, sizes.medium)
     )
+    if isinstance(view, Pyramid) and view.octaves > 1:
+        # A longer region could be a big object in a halved photo.
+        small = min(small, math.floor(view.only_native))
     if np.mean(sizes.measure(objects.boxes, samples, images) > sizes.medium) < _FEW_BIG:
         return small, small
     # Longer objects are mostly shown halved.

@@ -93,7 +93,9 @@ class SingleShotDetector(Detector):
 
         wanted = torch.where(positive[..., None], truth.boxes[rows], anchors)
         iou, giou = (v.view_as(best) for v in _overlaps(boxes.flatten(0, 1), wanted.flatten(0, 1)))
-        quality = torch.zeros_like(logits).scatter_(2, labels, (iou.detach() * positive)[..., None])
+        # Training takes the target as given. FGSM needs the loss's true slope.
+        iou = iou.detach() if self.training else iou
+        quality = torch.zeros_like(logits).scatter(2, labels, (iou * positive)[..., None])
         counted = torch.ones_like(logits, dtype=torch.bool).scatter_(2, labels, ~ignored[..., None])
         entropy = functional.binary_cross_entropy_with_logits(logits, quality, reduction="none")
         focal = entropy * (logits.sigmoid() - quality).square() * counted

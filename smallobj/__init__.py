@@ -4,30 +4,40 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from smallobj.data.voc import read_dataset
+    from smallobj.augment.settings import PasteRules
+    from smallobj.data.reading import read_dataset
     from smallobj.errors import SmallObjError
+    from smallobj.online import PasteSmallObjects
     from smallobj.progress import Progress
+    from smallobj.workflows.checks import check
     from smallobj.workflows.comparison import compare
+    from smallobj.workflows.conversion import convert
     from smallobj.workflows.copies import oversample
     from smallobj.workflows.evaluation import evaluate
     from smallobj.workflows.generators import train_dcgan
     from smallobj.workflows.options import Options
     from smallobj.workflows.prediction import predict
     from smallobj.workflows.sizes import split_sizes
+    from smallobj.workflows.tiles import tile
     from smallobj.workflows.tour import demo
     from smallobj.workflows.trainings import train
 
 __all__ = [
     "Options",
+    "PasteRules",
+    "PasteSmallObjects",
     "Progress",
     "SmallObjError",
+    "check",
     "compare",
+    "convert",
     "demo",
     "evaluate",
     "oversample",
     "predict",
     "read_dataset",
     "split_sizes",
+    "tile",
     "train",
     "train_dcgan",
 ]
@@ -35,15 +45,20 @@ __all__ = [
 # Names are imported on first use, so that `smallobj --help` loads none of them.
 _HOMES = {
     "Options": "workflows.options",
+    "PasteRules": "augment.settings",
+    "PasteSmallObjects": "online",
     "Progress": "progress",
     "SmallObjError": "errors",
+    "check": "workflows.checks",
     "compare": "workflows.comparison",
+    "convert": "workflows.conversion",
     "demo": "workflows.tour",
     "evaluate": "workflows.evaluation",
     "oversample": "workflows.copies",
     "predict": "workflows.prediction",
-    "read_dataset": "data.voc",
+    "read_dataset": "data.reading",
     "split_sizes": "workflows.sizes",
+    "tile": "workflows.tiles",
     "train": "workflows.trainings",
     "train_dcgan": "workflows.generators",
 }

@@ -12,10 +12,11 @@ class SmallObjError(Exception):
 class BadFilesError(SmallObjError):
     """Files that cannot be read without guessing, each with its cause."""
 
-    def __init__(self, problems: Sequence[str]) -> None:
+    def __init__(self, problems: Sequence[str], can_skip: bool = False) -> None:
         self.problems = tuple(problems)
         heading = [f"{len(problems)} files cannot be read:"] if len(problems) > 1 else []
-        super().__init__("\n  ".join([*heading, *problems]))
+        advice = "\nNothing was written. --skip-bad goes on without them." * can_skip
+        super().__init__("\n  ".join([*heading, *problems]) + advice)
 
 
 def some(names: Iterable[object], limit: int = 5) -> str:

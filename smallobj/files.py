@@ -23,6 +23,8 @@ FORMATS = {
     "workspace": 1,
     "sizes": 1,
     "copy": 1,
+    "tiles": 1,
+    "conversion": 1,
     "generator": 1,
     "run": 1,
     "predictions": 1,
@@ -122,6 +124,16 @@ def check_free(folder: Path, kind: str, overwrite: bool) -> None:
         raise SmallObjError(f"{folder} already exists. Choose another --out, or add --overwrite.")
 
 
+def check_space(folder: Path, needed: float) -> None:
+    """Refuse to start on a folder whose disk lacks about this many bytes."""
+    free = shutil.disk_usage(next(p for p in (folder, *folder.parents) if p.exists())).free
+    if needed > free:
+        raise SmallObjError(
+            f"{shown(folder)} needs about {needed / 1e6:,.0f} MB, and its disk has "
+            f"{free / 1e6:,.0f} MB free. Make room, or choose another --out."
+        )
+
+
 @dataclass
 class Draft:
     """A result's folder: hidden while it is being filled, and final afterwards."""
@@ -145,6 +157,8 @@ def staged(place: Callable[[], Path]) -> Iterator[Draft]:
             draft.folder.rename(replaced)
         partial.rename(draft.folder)
     finally:
+        if partial.exists() and replaced.exists():
+            replaced.rename(draft.folder)
         shutil.rmtree(partial, ignore_errors=True)
         shutil.rmtree(replaced, ignore_errors=True)
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from smallobj.boxes import Bools, Floats, Ints
-from smallobj.errors import unknown
+from smallobj.errors import counted, some, unknown
 
 
 class Columns:
@@ -41,12 +42,53 @@ class Objects(Columns):
     labels: Ints
     difficult: Bools
     truncated: Bools
+    crowd: Bools
+    """A region of many objects, or one to ignore. It is difficult too, and never to be found."""
 
     @classmethod
     def plain(cls, boxes: Sequence[Sequence[float]] | Floats, labels: Sequence[int]) -> Self:
         """Objects that are neither difficult nor truncated."""
         no = np.zeros(len(labels), dtype=bool)
-        return cls(np.array(boxes, np.float64).reshape(-1, 4), np.array(labels, np.int64), no, no)
+        corners = np.array(boxes, np.float64).reshape(-1, 4)
+        return cls(corners, np.array(labels, np.int64), no, no, no)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Detail:
+    """What a label file says of an object besides its class, box and flags."""
+
+    outline: tuple[Floats, ...] = ()
+    """Polygons, each of `(k, 2)` points."""
+    rle: Mapping[str, Any] | None = None
+    """COCO's run-length mask, in place of polygons."""
+    keypoints: Floats | None = None
+    """`(k, 2)` points, or `(k, 3)` with their visibility."""
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    """COCO's other keys."""
+
+
+PLAIN = Detail()
+
+
+class Labels(NamedTuple):
+    """Objects to write, each with its detail."""
+
+    objects: Objects
+    details: Sequence[Detail]
+    rows: Sequence[int] | None = None
+    """Each one's index in its host, where the image is a window of that."""
+
+    @classmethod
+    def plain(cls, objects: Objects) -> Self:
+        return cls(objects, [PLAIN] * len(objects))
+
+    @classmethod
+    def join(cls, *parts: "Labels") -> Self:
+        objects = Objects.join(part.objects for part in parts)
+        return cls(objects, [detail for part in parts for detail in part.details])
+
+    def at(self, rows: Sequence[int]) -> "Labels":
+        return Labels(self.objects[np.array(rows, np.int64)], [self.details[n] for n in rows])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -73,6 +115,17 @@ class Sample:
     mask_file: Path | None = None
     orientation: int = 1
     """The EXIF orientation that takes the stored pixels to the frame of the labels."""
+    details: tuple[Detail, ...] = ()
+    """One for each object, or none if all are plain."""
+
+    @property
+    def labels(self) -> Labels:
+        return Labels(self.objects, self.details) if self.details else Labels.plain(self.objects)
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether it is a photo from outside any dataset."""
+        return self.label_file == self.image_file
 
     @property
     def photo(self) -> Path:
@@ -96,14 +149,40 @@ def at_edge(boxes: Floats, samples: Sequence[Sample], images: Ints) -> Bools:
 
 @dataclass(frozen=True, slots=True)
 class IdList:
-    """A file that lists images: a split, or a list for one class or task."""
+    """A file or folder that lists images: a split, or a list for one class or task."""
 
     file: Path
     lines: Mapping[str, tuple[str, str]]
-    """Each id's line, cut at the end of the image's name."""
+    """Each id's line, cut at the end of the image's name. In COCO, its file_name's folder."""
     split: str | None
     unlabelled: tuple[Path, ...] = ()
     """The photos that it lists, but that have no label file."""
+    places: Mapping[str, int] = field(default_factory=dict)
+    """In COCO, each id's index in `images`."""
+    whole: bool = True
+    """Otherwise it also lists images that were skipped."""
+
+
+FINDINGS = {
+    "bad_files": ("Skipped {} that cannot be read", "file"),
+    "swapped_corners": ("Put swapped corners in order in {}", "image"),
+    "past_the_edge": ("Cut boxes to the edge of the image in {}", "image"),
+    "objects_without_box": ("Left out {} without a box", "object"),
+    "objects_without_image": ("Left out {} with the id of no image", "object"),
+    "images_without_labels": ("Left out {} without labels", "image"),
+    "images_in_no_split": ("Left out {} that the data.yaml does not list", "image"),
+    "backgrounds": ("Took {} without a label file for background, as YOLO does", "image"),
+    "labels_without_image": ("Where pixels are needed, left out {} without a photo", "label file"),
+    "labels_without_size": ("Left out {} without a photo", "label file"),
+    "unmatched_lines": ("Left out {} that no single label file matches", "listed line"),
+    "missing_splits": ("Found nothing at {} in the data.yaml", "path"),
+    "splits_as_train": ("Passed over {} that is the same as train", "split"),
+    "no_names": ("Called the classes by their numbers, since nothing names them in {}", "folder"),
+    "repeated_names": ("Added the number to {} with the name of another", "class"),
+    "other_xml": ("Passed over XML that is not a VOC <annotation> in {}", "file"),
+    "other_formats": ("Passed over the labels in {}", "other format"),
+}
+"""What reading can report: for each kind, its words and what it counts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,10 +193,34 @@ class Dataset:
     classes: tuple[str, ...]
     samples: Mapping[str, Sample]
     splits: Mapping[str, tuple[str, ...]]
+    format: str = "voc"
     lists: tuple[IdList, ...] = ()
+    settings: tuple[Path, ...] = ()
+    """YOLO's data.yaml and files of class names."""
     companions: Mapping[str, Sequence[Path]] = field(default_factory=dict)
     """Per id, the files besides photo and labels that a copy takes along: its masks."""
-    notes: tuple[str, ...] = ()
+    findings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """For the kinds of `FINDINGS` that it has, every case."""
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The findings in words. Skipped files are all named, and of the others the first few."""
+        notes = []
+        for kind, items in self.findings.items():
+            words, noun = FINDINGS[kind]
+            listed = "\n  ".join(("", *items)) if kind == "bad_files" else None
+            listed = listed or f" {some(dict.fromkeys(items))}."
+            notes.append(f"{words.format(counted(len(items), noun))}:{listed}")
+        return tuple(notes)
+
+    @cached_property
+    def has_outlines(self) -> bool:
+        """Whether any object but a crowd has a polygon or a mask."""
+        return any(
+            (detail.outline or detail.rle) and not crowd
+            for sample in self.samples.values()
+            for detail, crowd in zip(sample.details, sample.objects.crowd, strict=False)
+        )
 
     def label_of(self, name: str) -> int:
         """A class's index, or an error with the near matches."""

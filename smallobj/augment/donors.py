@@ -12,7 +12,7 @@ from smallobj import boxes
 from smallobj.augment.plan import Piece
 from smallobj.boxes import Ints
 from smallobj.data.crops import PatchBank
-from smallobj.data.masks import Silhouette, read_silhouettes
+from smallobj.data.masks import Silhouette, outlined, read_silhouettes
 from smallobj.seeds import stream
 from smallobj.sizes import Sizes
 from smallobj.structures import Sample, all_objects, at_edge
@@ -37,12 +37,21 @@ class Donation:
 
 
 class Donors:
-    """The training split's objects, and any generated ones."""
+    """The training split's objects, and any generated ones.
+
+    A paste is small, or else has a longer side within `lengths`.
+    """
 
     def __init__(
-        self, samples: Sequence[Sample], banks: Mapping[int, PatchBank], sizes: Sizes, seed: int
+        self,
+        samples: Sequence[Sample],
+        banks: Mapping[int, PatchBank],
+        sizes: Sizes,
+        seed: int,
+        lengths: Sequence[int] | None = None,
     ) -> None:
-        self._samples, self._banks, self._sizes, self._seed = samples, banks, sizes, seed
+        self._samples, self._banks, self._seed, self._lengths = samples, banks, seed, lengths
+        self._sizes = sizes = Sizes(lengths[1], math.inf) if lengths else sizes
         self._objects, self._images = all_objects(samples)
         self._firsts = np.searchsorted(self._images, np.arange(len(samples)))
         measured = sizes.measure(self._objects.boxes, samples, self._images)
@@ -55,8 +64,9 @@ class Donors:
         least = self._objects.boxes * MIN_SHORT_SIDE / sides.min(axis=1, keepdims=True)
         self._shapely = sizes.is_small(least, samples, self._images)
         self._rows: dict[int, list[int]] = defaultdict(list)
-        for row, label in enumerate(self._objects.labels.tolist()):
-            self._rows[label].append(row)
+        usable = ~self._objects.crowd & (measured >= lengths[0] if lengths else True)
+        for row in np.flatnonzero(usable).tolist():
+            self._rows[int(self._objects.labels[row])].append(row)
         self._silhouettes: dict[str, dict[int, Silhouette]] = {}
         self._pools: dict[int, list[Piece]] = {}
 
@@ -64,7 +74,7 @@ class Donors:
         """An object alone, or `None` if its rectangle would bring part of a neighbour along."""
         if sample.id not in self._silhouettes:
             self._silhouettes[sample.id] = read_silhouettes(sample)
-        if silhouette := self._silhouettes[sample.id].get(index):
+        if silhouette := self._silhouettes[sample.id].get(index) or outlined(sample, index):
             return Piece(sample, index, silhouette.window, silhouette.mask)
         window = boxes.as_rect(sample.objects.boxes[index])
         touched = boxes.intersection(np.array(window), sample.objects.boxes) > 0
@@ -86,7 +96,8 @@ class Donors:
         rows = stream(self._seed, "donors", label).permutation(np.array(self._rows[label], int))
         rows = rows[self._small[rows] | self._shapely[rows]]
         big, partial, hard = ~self._small[rows], self._partial[rows], self._objects.difficult[rows]
-        unmasked = [self._samples[image].mask_file is None for image in self._images[rows]]
+        hosts = (self._samples[image] for image in self._images[rows])
+        unmasked = [not (host.mask_file or host.details) for host in hosts]
         pool = list(self._pieces(rows[~(big | partial | hard)]))
         wanted = max(MIN_DONORS, math.ceil(pastes / PASTES_PER_DONOR))
         order = np.lexsort((unmasked, big, partial))
@@ -95,27 +106,44 @@ class Donors:
         self._pools[label] = pool or list(islice(self._pieces(rows[order][hard[order]]), wanted))
         return bool(self._pools[label]) or label in self._banks
 
+    def offer(self, label: int, pieces: Sequence[Piece]) -> bool:
+        """Make these a class's pool, and say whether any is long enough."""
+        least = self._lengths[0] if self._lengths else 0
+        self._pools[label] = [p for p in pieces if max(boxes.extent(p.window)) >= least]
+        return bool(self._pools[label])
+
     def _is_small(self, size: tuple[int, int], host: Sample) -> bool:
         return bool(self._sizes.is_small(np.array((0.0, 0, *size)), [host]))
 
     def _small_size(
-        self, shape: tuple[float, float], host: Sample, rng: np.random.Generator
+        self,
+        shape: tuple[float, float],
+        host: Sample,
+        rng: np.random.Generator,
     ) -> tuple[int, int] | None:
         """A shape at the size of one of the dataset's own small objects, if it can be small."""
         slimness, sizes = max(shape) / min(shape), self._sizes
-        typical = round(sizes.longer_side_at(rng.choice(self._small_sizes), slimness, host))
         limit = sizes.longer_side_at(sizes.small, slimness, host)
-        scale = min(max(typical, MIN_LONG_SIDE, MIN_SHORT_SIDE * slimness), limit) / max(shape)
+        if self._lengths:
+            typical = int(rng.integers(self._lengths[0], self._lengths[1] + 1))
+        elif len(self._small_sizes):
+            size = rng.choice(self._small_sizes)
+            typical = max(round(sizes.longer_side_at(size, slimness, host)), MIN_LONG_SIDE)
+        else:
+            typical = max(round(limit * rng.uniform(0.4, 1)), MIN_LONG_SIDE)
+        scale = min(max(typical, MIN_SHORT_SIDE * slimness), limit) / max(shape)
         for whole in (round, math.floor):
-            size = max(whole(shape[0] * scale), 1), max(whole(shape[1] * scale), 1)
-            if self._is_small(size, host):
-                return size
+            sides = max(whole(shape[0] * scale), 1), max(whole(shape[1] * scale), 1)
+            if self._is_small(sides, host):
+                return sides
         return None
 
     def donate(self, piece: Piece, host: Sample, rng: np.random.Generator) -> Donation | None:
         """A real object at its own size, or shrunk if that is not small in this host."""
         assert isinstance(piece.source, Sample)
         objects, own = piece.source.objects, boxes.extent(piece.window)
+        if self._lengths and max(own) < self._lengths[0]:
+            return None
         size = own if self._is_small(own, host) else self._small_size(own, host, rng)
         label, truncated = objects.labels[piece.index], objects.truncated[piece.index]
         return Donation(piece, int(label), size, bool(truncated)) if size else None

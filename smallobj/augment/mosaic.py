@@ -15,7 +15,7 @@ from smallobj.structures import Dataset, Sample
 GRIDS = (2, 3)
 
 
-def _in_turn(samples: Sequence[Sample], seed: int, purpose: str) -> Iterator[Sample]:
+def in_turn(samples: Sequence[Sample], seed: int, purpose: str) -> Iterator[Sample]:
     """Every sample once in a random order, again and again."""
     for turn in count():
         yield from (samples[n] for n in stream(seed, purpose, turn).permutation(len(samples)))
@@ -40,9 +40,9 @@ def plan_mosaics(dataset: Dataset, samples: Sequence[Sample], pasting: Pasting) 
     """Each grid has an object to work on, and the size of its largest photo, which is its host."""
     labels, seed = dataset.labels_of(pasting.classes), pasting.seed
     useful = [sample for sample in samples if np.isin(sample.objects.labels, labels).any()]
-    plan, names, others = Plan(), Names(dataset, "mosaic"), _in_turn(samples, seed, "cells")
+    plan, names, others = Plan(), Names(dataset, "mosaic"), in_turn(samples, seed, "cells")
     wanted = pasting.images_for(len(samples)) or len(samples)
-    for number, first in enumerate(islice(_in_turn(useful, seed, "firsts"), wanted)):
+    for number, first in enumerate(islice(in_turn(useful, seed, "firsts"), wanted)):
         rng, side = stream(seed, "mosaic", number), GRIDS[number % len(GRIDS)]
         shown = [first, *islice(others, side**2 - 1)]
         host = max(shown, key=lambda sample: max(sample.width, sample.height))

@@ -7,28 +7,25 @@ from itertools import count
 import numpy as np
 
 from smallobj.augment.donors import Donation, Donors
-from smallobj.augment.plan import Canvas, FreeSpace, Names, Placement, Plan
+from smallobj.augment.placing import not_empty, placed
+from smallobj.augment.plan import Canvas, FreeSpace, Names, Plan
 from smallobj.augment.settings import Pasting
 from smallobj.boxes import Ints
 from smallobj.data.crops import PatchBank
 from smallobj.errors import SmallObjError, some
 from smallobj.seeds import stable_hash, stream
 from smallobj.sizes import Sizes
-from smallobj.structures import Dataset, Objects, Sample, all_objects
+from smallobj.structures import Dataset, Sample, all_objects
 
 GROWTH = 10
 MAX_GROWTH = 20
 """Strategy 5 pastes until originals and pastes reach the first multiple, or all the second."""
-SKIP_REASONS = {
-    "no_room": "the host has no free space of that size",
-    "no_donor": "every donor's box holds part of a neighbour, and there is no mask",
-}
 
 
 def small_counts(dataset: Dataset, samples: Sequence[Sample], sizes: Sizes) -> Ints:
     """The number of small objects of each class."""
     objects, images = all_objects(samples)
-    labels = objects.labels[sizes.is_small(objects.boxes, samples, images)]
+    labels = objects.labels[sizes.is_small(objects.boxes, samples, images) & ~objects.crowd]
     return np.bincount(labels, minlength=len(dataset.classes))
 
 
@@ -64,7 +61,7 @@ class _Planner:
         banks: Mapping[int, PatchBank],
     ) -> None:
         self.plan, self._pasting, self._samples, self._sizes = Plan(), pasting, samples, sizes
-        self._donors = Donors(samples, banks, sizes, pasting.seed)
+        self._donors = Donors(samples, banks, sizes, pasting.seed, pasting.rules.size_range)
         self._names = Names(dataset, "paste")
         self._chosen = np.isin(np.arange(len(dataset.classes)), dataset.labels_of(pasting.classes))
         self._totals = small_counts(dataset, samples, sizes) * self._chosen
@@ -97,7 +94,7 @@ class _Planner:
     def _small(self, host: Sample) -> Ints:
         """The indices of a host's small objects of the chosen classes."""
         small = self._sizes.is_small(host.objects.boxes, [host])
-        return np.flatnonzero(small & self._chosen[host.objects.labels])
+        return np.flatnonzero(small & self._chosen[host.objects.labels] & ~host.objects.crowd)
 
     def _own(self, host: Sample, rng: np.random.Generator) -> Iterator[Donation | None]:
         """Each small object again, or the host's others of its class if it cannot be cut out."""
@@ -131,20 +128,18 @@ class _Planner:
 
     def paste_on(self, host: Sample, turn: int) -> bool:
         """Plan a new image from a host, and say whether anything fitted."""
-        rng, space = stream(self._pasting.seed, "paste", host.id, turn), FreeSpace(host)
+        pasting = self._pasting
+        rng, flips = (
+            stream(pasting.seed, "paste", host.id, turn),
+            pasting.flip and pasting.strategy != "1",
+        )
+        space = FreeSpace(host.width, host.height, host.objects.boxes, pasting.rules.regions)
         carried = host.objects.labels[self._small(host)]
         np.add.at(self._totals, carried, 1)
         placements = []
-        for donation in self._donations(host, rng):
-            target = space.take(*donation.size, rng) if donation else None
-            if not donation or not target:
-                self.plan.skipped["no_room" if donation else "no_donor"] += 1
-                continue
-            flip = self._pasting.flip and self._pasting.strategy != "1" and rng.random() < 0.5
-            columns = (donation.label, False, donation.truncated)
-            label = Objects(np.array([target], np.float64), *(np.array([c]) for c in columns))
-            placements.append(Placement(donation.piece, target, flip, label))
-            self._totals[donation.label] += 1
+        for placement in placed(self._donations(host, rng), space, flips, rng, self.plan.skipped):
+            placements.append(placement)
+            self._totals[placement.objects.labels] += 1
         if placements:
             self.plan.canvases.append(Canvas(host, self._names.tag_for(host), tuple(placements)))
             self._pasted += len(placements)
@@ -198,7 +193,4 @@ def plan_pastes(
     """Plan a copy by one of the five."""
     planner = _Planner(dataset, samples, pasting, sizes, banks)
     planner.paste()
-    if not planner.plan.canvases:
-        causes = (f"{n:,} where {SKIP_REASONS[why]}" for why, n in planner.plan.skipped.items())
-        raise SmallObjError(f"Nothing was pasted. Skipped {', and '.join(causes)}.")
-    return planner.plan
+    return not_empty(planner.plan)

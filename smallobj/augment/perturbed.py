@@ -24,6 +24,10 @@ class Perturbed:
     """For each changed object of the host, the step in the photo's own tones."""
     run: str
 
+    @property
+    def namesake(self) -> Sample:
+        return self.host
+
 
 def inner_pixels(box: Floats) -> Rect | None:
     """The pixels that lie wholly in a box, if any do."""
@@ -38,9 +42,10 @@ def stepped(photo: Pixels, rect: Rect, slopes: Pixels, epsilon: int) -> tuple[Pi
     """
     colours, top = min(photo.shape[2], 3), np.iinfo(photo.dtype).max
     around = max(rect[0] - _RIM, 0), max(rect[1] - _RIM, 0), rect[2] + _RIM, rect[3] + _RIM
-    contrast = np.ptp(photo[region(around)][..., :colours], axis=(0, 1)).max()
+    near = photo[region(around)][..., :colours]
+    contrast, grey = np.ptp(near, axis=(0, 1)).max(), (near == near[..., :1]).all()
     step = min(epsilon * (top // 255), int(contrast * _SHARE_OF_CONTRAST))
-    signs = np.sign(slopes.sum(axis=2, keepdims=True) if colours == 1 else slopes)
+    signs = np.sign(slopes.sum(axis=2, keepdims=True) if grey else slopes)
     pixels = photo[region(rect)].copy()
     pixels[..., :colours] = (pixels[..., :colours] + step * signs).clip(0, top)
     return pixels, step * bool(signs.any())

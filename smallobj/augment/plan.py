@@ -1,6 +1,8 @@
 """What a new image is made of, before any pixel is read."""
 
+import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import cv2
@@ -8,7 +10,7 @@ import numpy as np
 
 from smallobj import boxes
 from smallobj.augment.looks import Look
-from smallobj.boxes import Bools, Ints, Rect
+from smallobj.boxes import Bools, Floats, Ints, Rect
 from smallobj.data.crops import PatchBank
 from smallobj.structures import Dataset, Objects, Sample
 
@@ -57,10 +59,16 @@ class Canvas:
     placements: tuple[Placement, ...]
     blank: bool = False
     """Whether it starts grey and empty, and takes only the host's size, folder and format."""
+    beside: Sample | None = None
+    """Where the host is from outside the dataset, the sample that lends its name and folder."""
+
+    @property
+    def namesake(self) -> Sample:
+        return self.beside or self.host
 
     @property
     def id(self) -> str:
-        return self.host.id + self.tag
+        return self.namesake.id + self.tag
 
     @property
     def added(self) -> Objects:
@@ -72,14 +80,18 @@ class Names:
     """Endings for the names of new images, which no image of the dataset has."""
 
     def __init__(self, dataset: Dataset, word: str) -> None:
-        self._taken = {sample.label_file.stem.casefold() for sample in dataset.samples.values()}
+        self._taken = {self._stem(id_) for id_ in dataset.samples}
         self._word, self._turns = word, Counter[Sample]()
+
+    @staticmethod
+    def _stem(id_: str) -> str:
+        return id_.rpartition("/")[2].casefold()
 
     def tag_for(self, host: Sample) -> str:
         """The ending for a host's next new image."""
         self._turns[host] += 1
         tag = f"_{self._word}{self._turns[host]}"
-        while (host.label_file.stem + tag).casefold() in self._taken:
+        while self._stem(host.id + tag) in self._taken:
             tag += "b"
         return tag
 
@@ -96,17 +108,23 @@ class Plan:
 
 
 class FreeSpace:
-    """The part of an image that no box takes."""
+    """The part of an image that no box takes, within any regions that are given as shares of it."""
 
-    def __init__(self, host: Sample) -> None:
-        self._taken = np.zeros((host.height, host.width), np.uint8)
+    def __init__(
+        self, width: int, height: int, taken: Floats, regions: Sequence[Sequence[float]] = ()
+    ) -> None:
+        self._taken = np.zeros((height, width), np.uint8)
         self._too_large: list[tuple[int, int]] = []
-        for x0, y0, x1, y1 in boxes.covered_pixels(host.objects.boxes).tolist():
+        if regions:
+            self._taken += 1
+            for x0, y0, x1, y1 in (np.array(regions) * (width, height, width, height)).round(6):
+                self._taken[math.ceil(y0) : int(y1), math.ceil(x0) : int(x1)] = 0
+        for x0, y0, x1, y1 in boxes.covered_pixels(taken).tolist():
             self._claim((x0, y0, x1, y1))
 
     def _claim(self, rect: Rect) -> Rect:
         x0, y0, x1, y1 = rect
-        self._taken[max(y0 - GAP, 0) : y1 + GAP, max(x0 - GAP, 0) : x1 + GAP] = 1
+        self._taken[max(y0 - GAP, 0) : max(y1 + GAP, 0), max(x0 - GAP, 0) : max(x1 + GAP, 0)] = 1
         return rect
 
     def take(self, width: int, height: int, rng: np.random.Generator) -> Rect | None:

@@ -50,17 +50,19 @@ def _sprite(source: Pixels, piece: Piece, size: tuple[int, int]) -> Sprite:
     return Sprite(colour.round().astype(pixels.dtype), alpha / np.maximum(strongest, 1e-6))
 
 
-def cut_sprites(canvases: Iterable[Canvas], workers: int | None) -> dict[Cut, Sprite]:
-    """Cut out every piece that the canvases need, decoding each source once."""
+def cut_sprites(cuts: Iterable[Cut], workers: int | None) -> dict[Cut, Sprite]:
+    """Cut out the pieces, decoding each source once."""
     wanted: dict[Sample | PatchBank, set[Cut]] = defaultdict(set)
-    for canvas in canvases:
-        for placement in canvas.placements:
-            wanted[placement.piece.source].add(_cut_of(placement))
+    for piece, size in cuts:
+        wanted[piece.source].add((piece, size))
 
     def cut(source: Sample | PatchBank) -> dict[Cut, Sprite]:
         if isinstance(source, PatchBank):
             return {c: _sprite(source.patches[c[0].index], *c) for c in wanted[source]}
         photo = read_pixels(source)
+        if source.is_bare and photo.shape[2] == 4:
+            # A cut-out's alpha has become its mask.
+            photo = photo[..., :3]
         return {c: _sprite(photo, *c) for c in wanted[source]}
 
     done = ordered_map(cut, wanted, workers)
@@ -78,19 +80,24 @@ def _blank(canvas: Canvas, sprites: Mapping[Cut, Sprite]) -> Pixels:
     return row.repeat(canvas.host.height, axis=0)
 
 
-def render(canvas: Canvas, sprites: Mapping[Cut, Sprite]) -> Pixels:
-    """The new image. A host keeps its depth, its channels and all pixels but the targets'."""
-    image = _blank(canvas, sprites) if canvas.blank else read_pixels(canvas.host)
-    for placement in canvas.placements:
+def paint(image: Pixels, placements: Iterable[Placement], sprites: Mapping[Cut, Sprite]) -> Pixels:
+    """Change an image in place. It keeps its depth, its channels and all but the targets."""
+    for placement in placements:
         pixels, alpha = sprites[_cut_of(placement)]
         pixels = placement.look.on(pixels) if placement.look else pixels
         pixels = convert(pixels, image.shape[2], image.dtype)
-        if placement.kind == "generated":
+        if isinstance(placement.piece.source, PatchBank):
             pixels = suited(pixels, image, placement.target)
         # Writing through a mirrored view flips the sprite.
         target = image[region(placement.target)][:, :: -1 if placement.flip else 1]
         target[:] = pixels if alpha is None else (alpha * pixels + (1 - alpha) * target).round()
     return image
+
+
+def render(canvas: Canvas, sprites: Mapping[Cut, Sprite]) -> Pixels:
+    """The new image."""
+    image = _blank(canvas, sprites) if canvas.blank else read_pixels(canvas.host)
+    return paint(image, canvas.placements, sprites)
 
 
 def render_all(
@@ -105,7 +112,7 @@ def render_all(
     rounds = [[canvas for _, canvas in pairs] for _, pairs in groupby(numbered, itemgetter(0))]
 
     def made(group: Sequence[Canvas]) -> Iterator[T]:
-        sprites = cut_sprites(group, workers)
+        sprites = cut_sprites((_cut_of(p) for c in group for p in c.placements), workers)
         yield from ordered_map(lambda canvas: use(canvas, render(canvas, sprites)), group, workers)
 
     done = chain.from_iterable(map(made, rounds))

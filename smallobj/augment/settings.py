@@ -1,16 +1,78 @@
 """What a user can choose about a copy."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, Self
 
 from smallobj.errors import SmallObjError, unknown
 
 PAPER_STRATEGIES = ("1", "2", "3", "4", "5")
-STRATEGIES = ("auto", "mosaic", *PAPER_STRATEGIES)
+PASTE = "paste"
+STRATEGIES = ("auto", "mosaic", PASTE, *PAPER_STRATEGIES)
 DEFAULT_STRATEGY = "auto"
 FGSM, WEAKEST = "fgsm", "weakest"
 MAX_EPSILON = 32
 MAX_PER_OBJECT = 100
 MAX_AMOUNT = 20
+PER_IMAGE = 9
+MAX_PER_IMAGE = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class PasteRules:
+    """The user's own rules for pasting. Each field is the option of the same name."""
+
+    per_image: int | None = None
+    weights: Mapping[str, float] | None = None
+    """How often each class is drawn. One that is not named has 1."""
+    size_range: Sequence[int] | None = None
+    """The least and the most that a paste's longer side is, in pixels."""
+    regions: Sequence[Sequence[float]] = ()
+    """Where pastes may lie: `x0, y0, x1, y1` as shares of the image."""
+    cutouts: str | Path | None = None
+    """A folder with a subfolder of pictures for each class."""
+    backgrounds: str | Path | None = None
+    """A folder of photos that show none of the classes."""
+
+    def __post_init__(self) -> None:
+        if self.per_image is not None and not 1 <= self.per_image <= MAX_PER_IMAGE:
+            raise SmallObjError(f"--per-image must be from 1 to {MAX_PER_IMAGE:,}.")
+        if not all(0 <= weight < math.inf for weight in (self.weights or {}).values()):
+            raise SmallObjError("--weights must be 0 or more, as in drone=3,bird=1.")
+        match self.size_range:
+            case None:
+                pass
+            case [int(least), int(most)] if 2 <= least <= most <= 4096:
+                pass
+            case _:
+                raise SmallObjError("--size-range is two lengths from 2 to 4,096, as in 8,24.")
+        for own in self.regions:
+            if len(own) != 4 or not (0 <= own[0] < own[2] <= 1 and 0 <= own[1] < own[3] <= 1):
+                raise SmallObjError("--region is x0,y0,x1,y1 as shares: 0,0,1,0.5 is the top half.")
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """Those that are set, as JSON has them."""
+        plain: dict[str, Any] = {
+            "weights": {name: float(own) for name, own in (self.weights or {}).items()},
+            "size_range": self.size_range and [*self.size_range],
+            "regions": [[*map(float, own)] for own in self.regions],
+            "cutouts": self.cutouts and str(self.cutouts),
+            "backgrounds": self.backgrounds and str(self.backgrounds),
+        }
+        every = {own.name: getattr(self, own.name) for own in fields(self)} | plain
+        return {name: value for name, value in every.items() if value}
+
+    def of(self, strategy: str | None) -> Self:
+        """Those that a strategy follows."""
+        if strategy in PAPER_STRATEGIES:
+            return type(self)(size_range=self.size_range, regions=self.regions)
+        return self if strategy == PASTE else type(self)()
+
+
+NO_RULES = PasteRules()
 
 
 @dataclass(frozen=True)
@@ -28,6 +90,16 @@ class Pasting:
     fgsm: str | None = None
     """The class to perturb, or `WEAKEST`."""
     epsilon: int = 4
+    rules: PasteRules = NO_RULES
+
+    @classmethod
+    def stored(cls, record: Mapping[str, Any]) -> Self:
+        """The settings in a copy's record."""
+        return replace(cls(**record), rules=PasteRules(**record.get("rules", {})))
+
+    @property
+    def record(self) -> dict[str, Any]:
+        return vars(self) | {"rules": self.rules.given}
 
     def __post_init__(self) -> None:
         if self.strategy is not None and self.strategy not in STRATEGIES:

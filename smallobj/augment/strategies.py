@@ -6,9 +6,11 @@ import numpy as np
 
 from smallobj.augment.collage import plan_collages
 from smallobj.augment.mosaic import plan_mosaics
+from smallobj.augment.outside import NOTHING, Outside
 from smallobj.augment.pastes import plan_pastes
 from smallobj.augment.plan import Plan
-from smallobj.augment.settings import PAPER_STRATEGIES, Pasting
+from smallobj.augment.scatter import plan_scatter
+from smallobj.augment.settings import PAPER_STRATEGIES, PASTE, Pasting
 from smallobj.boxes import Ints
 from smallobj.data.crops import PatchBank
 from smallobj.errors import SmallObjError, some
@@ -41,11 +43,15 @@ def plan_copy(
     pasting: Pasting,
     sizes: Sizes,
     banks: Mapping[int, PatchBank],
+    outside: Outside = NOTHING,
 ) -> Plan:
     """Plan the new images for these training samples. It may read masks, but no photo."""
     if pasting.strategy in PAPER_STRATEGIES:
         return plan_pastes(dataset, samples, pasting, sizes, banks)
-    present = np.intersect1d(all_objects(samples)[0].labels, dataset.labels_of(pasting.classes))
+    if pasting.strategy == PASTE:
+        return plan_scatter(dataset, samples, pasting, sizes, outside)
+    objects = all_objects(samples)[0]
+    present = np.intersect1d(objects.labels[~objects.crowd], dataset.labels_of(pasting.classes))
     if not len(present):
         of = f" of {some(pasting.classes)}" if pasting.classes else ""
         raise SmallObjError(f"Nothing to shrink: the training split has no objects{of}.")

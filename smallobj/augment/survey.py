@@ -28,7 +28,7 @@ class Survey:
         self.samples, self.sizes = samples, sizes
         self.objects, self.images = objects, images = all_objects(samples)
         self.covered = [covered_pixels(sample.objects.boxes) for sample in samples]
-        self.chosen = chosen = np.isin(objects.labels, labels)
+        self.chosen = chosen = np.isin(objects.labels, labels) & ~objects.crowd
         measured = sizes.measure(objects.boxes, samples, images)
         small, big = measured <= sizes.small, measured > sizes.medium
         lengths = (measured / sizes.small) ** (0.5 if sizes.by_area else 1)

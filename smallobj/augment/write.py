@@ -2,23 +2,25 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from smallobj.augment.details import labels_of
 from smallobj.augment.perturbed import Perturbed, inner_pixels
 from smallobj.augment.plan import Canvas, Placement
 from smallobj.augment.render import render_all
-from smallobj.data.images import Pixels
-from smallobj.data.splits import Splits
-from smallobj.data.voc_write import Mirror, files_of, untouched_splits, write_lists
+from smallobj.data.images import Pixels, encoded_bytes
+from smallobj.data.mirror import Member, Mirror
+from smallobj.data.splits import Splits, untouched_splits
 from smallobj.errors import SmallObjError
 from smallobj.files import shown, write_text
 from smallobj.parallel import ordered_map
 from smallobj.progress import Progress
 from smallobj.sizes import BUCKETS, Sizes
-from smallobj.structures import Dataset, Objects, Sample
+from smallobj.structures import Dataset, Labels, Objects, Sample
 
 MANIFEST = "pastes.jsonl"
 _FILES_PER_JOB = 64
@@ -32,11 +34,19 @@ def read_manifest(folder: Path) -> list[dict[str, Any]]:
         raise SmallObjError(f"{shown(folder / MANIFEST)} is missing or damaged.") from error
 
 
-def _copied_files(dataset: Dataset, splits: Splits) -> list[Path]:
-    """The files that go into a copy unchanged, besides lists."""
-    groups = (splits.train.samples, *untouched_splits(dataset, splits).values())
-    samples = dict.fromkeys(sample for group in groups for sample in group)
-    return [file for sample in samples for file in files_of(dataset, sample)]
+def _kept(dataset: Dataset, splits: Splits) -> dict[str, Sequence[Sample]]:
+    """The originals that go into a copy, by split."""
+    return {splits.train.name: splits.train.samples, **untouched_splits(dataset, splits)}
+
+
+def _copied_files(mirror: Mirror, splits: Splits) -> list[Path]:
+    samples = dict.fromkeys(chain(*_kept(mirror.dataset, splits).values()))
+    return [file for sample in samples for file in mirror.files_of(sample)]
+
+
+def bytes_needed(mirror: Mirror, splits: Splits, hosts: Iterable[Sample]) -> int:
+    """About the size of a copy with a new image for each host."""
+    return mirror.bytes_for(_copied_files(mirror, splits)) + sum(map(encoded_bytes, hosts))
 
 
 def _sources(placement: Placement) -> list[dict[str, Any]]:
@@ -44,25 +54,28 @@ def _sources(placement: Placement) -> list[dict[str, Any]]:
     piece = placement.piece
     if not isinstance(piece.source, Sample):
         return [{"generator": piece.source.name, "patch": piece.index}]
+    if piece.source.is_bare:
+        return [{"cutout": piece.source.id}]
     indices = [piece.index] if placement.origins is None else placement.origins.tolist()
     return [{"image": piece.source.id, "object": n, "box": piece.window} for n in indices]
 
 
 def _lines(
-    host: Sample, tag: str, file: str, objects: Objects, classes: Sequence[str], sizes: Sizes
+    new: Canvas | Perturbed, file: str, objects: Objects, classes: Sequence[str], sizes: Sizes
 ) -> Iterator[dict[str, Any]]:
     """What the manifest says of any object in a new image."""
-    buckets = sizes.bucket_of(sizes.measure(objects.boxes, [host]))
+    buckets = sizes.bucket_of(sizes.measure(objects.boxes, [new.host]))
     columns = (objects.boxes, objects.labels, objects.difficult, buckets)
     for box, label, difficult, bucket in zip(*(c.tolist() for c in columns), strict=True):
         yield {
-            "image": host.id + tag,
+            "image": new.namesake.id + new.tag,
             "file": file,
-            "host": host.id,
+            "host": new.namesake.id,
             "class": classes[label],
             "box": [int(value) if value.is_integer() else value for value in map(float, box)],
             "size": BUCKETS[bucket],
             "difficult": difficult,
+            **({"background": new.host.id} if new.host.is_bare else {}),
         }
 
 
@@ -92,43 +105,46 @@ def _stepped(image: Perturbed) -> Iterator[dict[str, Any]]:
 
 
 def write_copy(
-    dataset: Dataset,
+    mirror: Mirror,
     splits: Splits,
     canvases: Sequence[Canvas],
     perturbed: Iterable[Perturbed],
     sizes: Sizes,
-    folder: Path,
     workers: int | None,
     progress: Progress,
 ) -> list[dict[str, Any]]:
     """Fill an empty folder, and return the lines of its manifest."""
-    mirror = Mirror(dataset, folder)
+    dataset, folder, variants = mirror.dataset, mirror.folder, list[Member]()
 
     def described(
         new: Canvas | Perturbed, file: Path, objects: Objects, origins: Iterable[dict[str, Any]]
     ) -> list[dict[str, Any]]:
         name = file.relative_to(folder).as_posix()
-        lines = _lines(new.host, new.tag, name, objects, dataset.classes, sizes)
+        lines = _lines(new, name, objects, dataset.classes, sizes)
         return [line | origin for line, origin in zip(lines, origins, strict=True)]
 
     def write(canvas: Canvas, pixels: Pixels) -> list[dict[str, Any]]:
-        file = mirror.write_variant(canvas.host, canvas.tag, pixels, canvas.added, canvas.blank)
-        return described(canvas, file, canvas.added, _placed(canvas))
+        labels, alone = labels_of(canvas, dataset), canvas.blank or canvas.host.is_bare
+        file = mirror.add((canvas.namesake, canvas.tag), pixels, labels, alone)
+        return described(canvas, file, labels.objects, _placed(canvas))
 
     def write_exactly(image: Perturbed) -> list[dict[str, Any]]:
-        host, nothing = image.host, Objects.plain([], [])
-        file = mirror.write_variant(host, image.tag, image.pixels, nothing, False, lossless=True)
+        host, nothing = image.host, Labels.plain(Objects.plain([], []))
+        file = mirror.add((host, image.tag), image.pixels, nothing, False, lossless=True)
         return described(image, file, host.objects[np.array([*image.steps])], _stepped(image))
 
-    variants = [(canvas.host.id, canvas.tag) for canvas in canvases]
+    variants += [(canvas.namesake, canvas.tag) for canvas in canvases]
     written = [*render_all(canvases, write, workers, progress)] if canvases else []
     for lines in ordered_map(write_exactly, perturbed, workers):
         written.append(lines)
-        variants.append((lines[0]["host"], lines[0]["image"].removeprefix(lines[0]["host"])))
+        host = dataset.samples[lines[0]["host"]]
+        variants.append((host, lines[0]["image"].removeprefix(host.id)))
     pastes = [paste for lines in written for paste in lines]
-    files = _copied_files(dataset, splits)
+    files = _copied_files(mirror, splits)
     jobs = [files[start : start + _FILES_PER_JOB] for start in range(0, len(files), _FILES_PER_JOB)]
     progress.drain(ordered_map(mirror.copy, jobs, workers), "Copying originals", len(jobs))
-    write_lists(mirror, splits, variants)
+    members = {name: [(s, "") for s in own] for name, own in _kept(dataset, splits).items()}
+    members[splits.train.name] += variants
+    mirror.finish(members, splits.made)
     write_text(folder / MANIFEST, "".join(json.dumps(paste) + "\n" for paste in pastes))
     return pastes

@@ -9,8 +9,8 @@ from pathlib import Path
 from smallobj.auxiliary.names import Wanted, folded
 from smallobj.auxiliary.pictures import Classes, Picture
 from smallobj.data.images import SUFFIXES
+from smallobj.data.inventory import walk
 from smallobj.data.split_names import role_of
-from smallobj.data.voc_layout import walk
 from smallobj.errors import SmallObjError
 from smallobj.files import shown
 

@@ -1,13 +1,24 @@
 """Pixels. Arrays are `(height, width, channels)` in OpenCV's order: grey, BGR or BGRA."""
 
+import os
+import struct
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image
+from PIL import (
+    BmpImagePlugin,
+    ExifTags,
+    Image,
+    JpegImagePlugin,
+    PngImagePlugin,
+    TiffImagePlugin,
+    WebPImagePlugin,
+)
 
+from smallobj.data import limits
 from smallobj.errors import SmallObjError
 from smallobj.files import shown
 from smallobj.structures import Sample
@@ -19,6 +30,17 @@ PADDING = 114
 """The 8-bit grey of those parts of a picture that show no photo."""
 SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"})
 JPEG = (".jpg", ".jpeg")
+_READERS = {
+    plugin.__name__
+    for plugin in (
+        BmpImagePlugin,
+        JpegImagePlugin,
+        PngImagePlugin,
+        TiffImagePlugin,
+        WebPImagePlugin,
+    )
+}
+_ENDS = {"JPEG": b"\xff\xd9", "MPO": b"\xff\xd9", "PNG": b"IEND"}
 # Halved colour resolution would smear a small object's colour past its box.
 _JPEG_SETTINGS = (
     *(cv2.IMWRITE_JPEG_QUALITY, 95),
@@ -32,27 +54,52 @@ class Header(NamedTuple):
     width: int
     height: int
     orientation: int
+    channels: int
 
     def size(self, orientation: int) -> tuple[int, int]:
         """Width and height once an orientation has been applied."""
         return (self.height, self.width) if orientation >= 5 else (self.width, self.height)
 
 
-def read_header(path: Path) -> Header:
-    """Read the size and orientation without decoding the pixels."""
+def open_image(file: BinaryIO) -> Image.Image:
+    """As `Image.open`, whose limit on pixels is too low for aerial photos."""
+    start = file.read(16)
+    for reader, accepts in Image.OPEN.values():
+        if reader.__module__ in _READERS and accepts and accepts(start) is True:
+            file.seek(0)
+            return reader(file, "")
+    raise ValueError("no image")
+
+
+def _ends_well(file: BinaryIO, size: int, form: str | None) -> bool:
+    """Whether a file has the last bytes of its format, where that has any."""
+    file.seek(max(size - 12, 0))
+    return _ENDS.get(form or "", b"") in file.read()
+
+
+def read_header(path: Path, whole: bool = False) -> Header:
+    """Read the size and orientation without decoding the pixels.
+
+    `whole` also refuses a JPEG or PNG that is cut short.
+    """
     try:
-        with Image.open(path) as image:
+        with path.open("rb") as file:
+            limits.check_bytes(path, size := os.fstat(file.fileno()).st_size, limits.FILE_BYTES)
+            image = open_image(file)
             # Asking a PNG for EXIF that it lacks would decode it.
             tiff, tags = image.format == "TIFF", ExifTags.Base
             exif = image.getexif() if tiff or "exif" in image.info else Image.Exif()
             width, height = (exif[tags.ImageWidth], exif[tags.ImageLength]) if tiff else image.size
             orientation = exif.get(tags.Orientation, 1)
-            return Header(width, height, orientation if orientation in range(1, 9) else 1)
-    except Image.DecompressionBombError as error:
-        limit = 2 * (Image.MAX_IMAGE_PIXELS or 0)
-        raise SmallObjError(f"{shown(path)}: over the limit of {limit:,} pixels.") from error
-    except (OSError, ValueError, SyntaxError) as error:
+            doubtful = whole and not _ends_well(file, size, image.format)
+    except (OSError, ValueError, SyntaxError, LookupError, TypeError, struct.error) as error:
         raise SmallObjError(f"{shown(path)}: not a readable image.") from error
+    if width * height > limits.PIXELS:
+        raise SmallObjError(f"{shown(path)}: over the limit of {limits.PIXELS:,} pixels.")
+    if doubtful:
+        read_file(path)
+    channels = {"1": 1, "L": 1, "I": 1, "I;16": 1, "RGBA": 4, "LA": 4}.get(image.mode, 3)
+    return Header(width, height, orientation if orientation in range(1, 9) else 1, channels)
 
 
 def orient(pixels: Pixels, orientation: int) -> Pixels:
@@ -116,6 +163,11 @@ def suffix_for(pixels: Pixels, wanted: str) -> str:
     """The wanted suffix if its format can hold these pixels, else `.png`."""
     plain = pixels.dtype == np.uint8 and pixels.shape[2] != 4
     return wanted if plain or wanted.lower() in (".png", ".tif", ".tiff") else ".png"
+
+
+def encoded_bytes(sample: Sample) -> int:
+    """About the size of a new image of a sample's size and type."""
+    return int(sample.width * sample.height * (0.5 if sample.photo.suffix.lower() in JPEG else 1.5))
 
 
 def write_image(path: Path, pixels: Pixels, lossless: bool = False) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from smallobj.data.images import SUFFIXES, read_header
-from smallobj.data.voc_layout import walk
+from smallobj.data.inventory import walk
 from smallobj.errors import BadFilesError, SmallObjError, existing
 from smallobj.files import shown
 from smallobj.structures import Objects, Sample

@@ -1,12 +1,12 @@
 """Choose the training and evaluation splits, and keep them apart."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from smallobj.data.likeness import identical_photos, joined
 from smallobj.data.split_names import ROLES, role_of
 from smallobj.errors import SmallObjError, counted, some, unknown
-from smallobj.files import Stored, enclosing_copy, file_digest, shown
+from smallobj.files import Stored, enclosing_copy, shown
 from smallobj.seeds import stable_hash
 from smallobj.structures import Dataset, Sample
 
@@ -39,17 +39,8 @@ class Splits:
     """Whether smallobj divided the images itself."""
 
 
-def identical_photos(samples: Iterable[Sample]) -> list[list[Sample]]:
-    """The groups of samples whose image files have the same bytes."""
-    by_size: dict[int, list[Sample]] = defaultdict(list)
-    for sample in samples:
-        if sample.image_file:
-            by_size[sample.image_file.stat().st_size].append(sample)
-    by_content: dict[str, list[Sample]] = defaultdict(list)
-    for group in by_size.values():
-        for sample in group if len(group) > 1 else ():
-            by_content[file_digest(sample.photo)].append(sample)
-    return [group for group in by_content.values() if len(group) > 1]
+Groups = Callable[[Sequence[Sample]], Iterable[Sequence[Sample]]]
+"""Which of some samples belong together."""
 
 
 def _named(dataset: Dataset, name: str) -> Split:
@@ -60,13 +51,17 @@ def _unused(dataset: Dataset, *names: str) -> str:
     return next((name for name in names if not dataset.splits.get(name)), f"{names[0]}-set")
 
 
-def _divide(pool: Sequence[Sample], train_name: str, eval_name: str) -> Splits:
-    """Hold out a fifth. The choice depends on the ids alone, so all commands and seeds agree."""
-    leader = {s.id: group[0].id for group in identical_photos(pool) for s in group}
-    leaders = sorted({leader.get(s.id, s.id) for s in pool}, key=stable_hash)
-    held = set(leaders[: max(round(EVAL_SHARE * len(leaders)), len(leaders) > 1)])
-    train = tuple(s for s in pool if leader.get(s.id, s.id) not in held)
-    rest = tuple(s for s in pool if leader.get(s.id, s.id) in held)
+def _divide(pool: Sequence[Sample], train_name: str, eval_name: str, together: Groups) -> Splits:
+    """Hold out whole groups, about a fifth of all. All commands and seeds agree on them."""
+    groups = joined([*([sample] for sample in pool), *together(pool)])
+    groups.sort(key=lambda group: stable_hash(min(sample.id for sample in group)))
+    held: set[Sample] = set()
+    for group in groups:
+        if len(held) + len(group) / 2 < EVAL_SHARE * len(pool):
+            held.update(group)
+    if not held and len(groups) > 1:
+        held = {*min(groups, key=len)}
+    train, rest = (tuple(s for s in pool if (s in held) == side) for side in (False, True))
     return Splits(Split(train_name, train), Split(eval_name, rest), made=True)
 
 
@@ -102,12 +97,15 @@ def _default_names(
     return first["train"], first["val"] or first["test"]
 
 
-def _pair(dataset: Dataset, train: str | None, eval_: str | None) -> Splits:
+def _pair(
+    dataset: Dataset, train: str | None, eval_: str | None, together: Groups = identical_photos
+) -> Splits:
     """The splits for these listed names, with the missing ones chosen or made."""
     train, eval_ = _default_names(dataset, train, eval_)
     if eval_ is None:
         pool = _named(dataset, train).samples if train else tuple(dataset.samples.values())
-        return _divide(pool, train or _unused(dataset, "train"), _unused(dataset, "val", "test"))
+        names = train or _unused(dataset, "train"), _unused(dataset, "val", "test")
+        return _divide(pool, *names, together)
     held = set(dataset.splits[eval_])
     if train is None:
         held.update(*(dataset.splits[name] for name in _with_roles(dataset, "val", "test")))
@@ -136,7 +134,12 @@ def _of_copy(dataset: Dataset, copy: Stored, train: str | None, eval_: str | Non
     return _pair(dataset, train, eval_)
 
 
-def choose_splits(dataset: Dataset, train: str | None = None, eval_: str | None = None) -> Splits:
+def choose_splits(
+    dataset: Dataset,
+    train: str | None = None,
+    eval_: str | None = None,
+    together: Groups = identical_photos,
+) -> Splits:
     """Take the named splits, and the defaults for those that are not named.
 
     A name may also be that of a split which smallobj makes for this dataset.
@@ -146,10 +149,22 @@ def choose_splits(dataset: Dataset, train: str | None = None, eval_: str | None 
     for name in filter(None, (train, eval_)):
         if name not in dataset.splits and not role_of(name):
             raise unknown("split", name, dataset.splits)
-    splits = _pair(dataset, *(n if dataset.splits.get(n or "") else None for n in (train, eval_)))
+    listed = [name if dataset.splits.get(name or "") else None for name in (train, eval_)]
+    splits = _pair(dataset, listed[0], listed[1], together)
     for asked, split in ((train, splits.train), (eval_, splits.eval)):
         if asked and asked != split.name:
             if asked in dataset.splits:
                 raise SmallObjError(f"The split {asked!r} lists no labelled image.")
             raise unknown("split", asked, dataset.splits)
     return splits
+
+
+def untouched_splits(dataset: Dataset, splits: Splits) -> dict[str, Sequence[Sample]]:
+    """The evaluation split, and every other that shares no image with the training split."""
+    training = set(splits.train.ids)
+    others = {
+        name: [dataset.samples[id_] for id_ in ids]
+        for name, ids in dataset.splits.items()
+        if ids and training.isdisjoint(ids)
+    }
+    return {**others, splits.eval.name: splits.eval.samples}

@@ -10,7 +10,7 @@ from smallobj.data.images import Pixels, resize, write_image
 from smallobj.data.voc_xml import Document
 from smallobj.files import write_text
 from smallobj.seeds import stream
-from smallobj.structures import Objects
+from smallobj.structures import Labels, Objects
 
 CLASSES = ("cross", "ring", "triangle")
 SIDE = 192
@@ -73,5 +73,5 @@ def draw_dataset(root: Path, seed: int) -> None:
             write_image(root / "JPEGImages" / f"{id_}.jpg", image)
             document = Document.blank(CLASSES)
             document.describe(f"{id_}.jpg", image.shape)
-            document.add(objects)
+            document.add(Labels.plain(objects))
             (root / "Annotations" / f"{id_}.xml").write_bytes(document.to_bytes())

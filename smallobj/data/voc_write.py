@@ -1,111 +1,122 @@
-"""Write VOC datasets in the layout of their source."""
+"""Write Pascal VOC datasets."""
 
-import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from smallobj.data.images import Pixels, suffix_for, write_image
-from smallobj.data.splits import Splits
-from smallobj.data.voc_layout import new_lists
+from smallobj.data.export import Export, Exported
+from smallobj.data.inventory import path_key
+from smallobj.data.mirror import Member, Members, Mirror, Selections, copy_file
 from smallobj.data.voc_xml import Document
-from smallobj.sizes import Sizes
-from smallobj.structures import Dataset, IdList, Objects, Sample
+from smallobj.files import safe_name, write_text
+from smallobj.structures import IdList, Labels, Sample
 
 
-class Mirror:
-    """A folder that repeats the layout of a dataset."""
+def _new_lists(root: Path, split: str, samples: Iterable[Sample]) -> list[IdList]:
+    """Lists for a split that has none: beside each `Annotations` folder, or else at the root."""
+    lines: dict[Path, dict[str, tuple[str, str]]] = defaultdict(dict)
+    for sample in samples:
+        folder = sample.label_file.parent
+        base = folder.parent if folder.name == "Annotations" and folder != root else root
+        name = "/".join((*path_key(folder.relative_to(base).parts), sample.label_file.stem))
+        lines[base][sample.id] = name, ""
+    return [
+        IdList(base / "ImageSets" / "Main" / f"{split}.txt", members, split)
+        for base, members in (lines or {root: {}}).items()
+    ]
 
-    def __init__(self, dataset: Dataset, folder: Path) -> None:
-        self.dataset, self.folder = dataset, folder
-        self._folders: dict[Path, Path] = {}
 
-    def path(self, source: Path) -> Path:
-        """Where a file of the dataset goes. Its folder is made."""
-        parent = source.parent
-        if parent not in self._folders:
-            target = self.folder / parent.relative_to(self.dataset.root)
-            target.mkdir(parents=True, exist_ok=True)
-            self._folders[parent] = target
-        return self._folders[parent] / source.name
+class VocMirror(Mirror):
+    def _label(
+        self, new: Member, image: Path, shape: Sequence[int], added: Labels, alone: bool
+    ) -> None:
+        (host, tag), classes = new, self.dataset.classes
+        if added.rows is not None:
+            document = Document.of_part(host, classes, added)
+        else:
+            document = Document.blank(classes) if alone else Document.of(host, classes)
+            document.add(added)
+        document.describe(image.name, shape)
+        file = self.path(host.label_file).with_name(f"{host.label_file.stem}{tag}.xml")
+        file.write_bytes(document.to_bytes())
 
-    def copy(self, files: Iterable[Path]) -> None:
-        """Copy files byte for byte, without their permissions."""
-        for file in files:
-            shutil.copyfile(file, self.path(file))
-
-    def write_list(self, id_list: IdList, ids: Iterable[tuple[str, str]]) -> None:
-        """Write a list's lines for these pairs of an id and a tag to add to its name."""
+    def _write_list(self, id_list: IdList, ids: Iterable[tuple[str, str]]) -> None:
         lines = (tag.join(id_list.lines[id_]) + "\n" for id_, tag in ids if id_ in id_list.lines)
         self.path(id_list.file).write_bytes("".join(lines).encode())
 
-    def write_variant(
-        self,
-        host: Sample,
-        tag: str,
-        pixels: Pixels,
-        added: Objects,
-        alone: bool,
-        lossless: bool = False,
-    ) -> Path:
-        """Write a new image beside its host, with the added labels `alone` or after the host's."""
-        name = host.label_file.stem + tag
-        image = self.path(host.photo).with_name(name + suffix_for(pixels, host.photo.suffix))
-        write_image(image, pixels, lossless)
-        classes = self.dataset.classes
-        document = Document.blank(classes) if alone else Document.of(host, classes)
-        document.describe(image.name, pixels.shape)
-        document.add(added)
-        self.path(host.label_file).with_name(f"{name}.xml").write_bytes(document.to_bytes())
-        return image
-
-
-def files_of(dataset: Dataset, sample: Sample) -> list[Path]:
-    """A sample's label file, photo and masks."""
-    photo = [sample.image_file] if sample.image_file else []
-    return [sample.label_file, *photo, *dataset.companions.get(sample.id, ())]
-
-
-def untouched_splits(dataset: Dataset, splits: Splits) -> dict[str, Sequence[Sample]]:
-    """The evaluation split, and every other that shares no image with the training split."""
-    training = set(splits.train.ids)
-    others = {
-        name: [dataset.samples[id_] for id_ in ids]
-        for name, ids in dataset.splits.items()
-        if ids and training.isdisjoint(ids)
-    }
-    return {**others, splits.eval.name: splits.eval.samples}
-
-
-def write_lists(mirror: Mirror, splits: Splits, variants: Sequence[tuple[str, str]]) -> None:
-    """Write a copy's lists. `variants` are the new images, each as its host's id and a tag."""
-    dataset = mirror.dataset
-    untouched = untouched_splits(dataset, splits)
-    present = {sample.id for samples in untouched.values() for sample in samples}
-    training = [*((id_, "") for id_ in splits.train.ids), *variants]
-    listed = set()
-    for id_list in dataset.lists:
-        if id_list.lines and id_list.split == splits.train.name:
-            mirror.write_list(id_list, training)
-        elif id_list.lines and present.issuperset(id_list.lines):
-            mirror.copy([id_list.file, *id_list.unlabelled])
+    def _keep_list(self, id_list: IdList) -> None:
+        if id_list.whole:
+            self.copy([id_list.file])
         else:
-            continue
-        listed.add(id_list.split)
-    if splits.made:
-        wanted: Mapping[str, Sequence[Sample]] = {splits.train.name: splits.train.samples}
-        for name, samples in {**wanted, **untouched}.items():
-            members = training if name in wanted else [(sample.id, "") for sample in samples]
-            for id_list in () if name in listed else new_lists(dataset.root, name, samples):
-                mirror.write_list(id_list, members)
+            self._write_list(id_list, ((id_, "") for id_ in id_list.lines))
+
+    def finish(self, splits: Members, made: bool) -> None:
+        ids = {name: [(s.id, tag) for s, tag in members] for name, members in splits.items()}
+        same = {name for name, members in splits.items() if self._is_as_listed(name, members)}
+        present, listed = {id_ for name in same for id_, _ in ids[name]}, set()
+        for id_list in self.dataset.lists:
+            if id_list.lines and id_list.split in ids.keys() - same:
+                self._write_list(id_list, ids[id_list.split])
+            elif id_list.lines and present.issuperset(id_list.lines):
+                self._keep_list(id_list)
+                self.copy(id_list.unlabelled)
+            else:
+                continue
+            listed.add(id_list.split)
+        for name in (name for name in splits if made and name not in listed):
+            for id_list in _new_lists(self.dataset.root, name, (s for s, _ in splits[name])):
+                self._write_list(id_list, ids[name])
+
+    def write_parts(self, names: Sequence[str], samples: Iterable[Sample], of: Selections) -> None:
+        parts = [VocMirror(self.dataset, self.folder / name) for name in names]
+        for sample in samples:
+            document = Document.of(sample, self.dataset.classes)
+            for part, rows in zip(parts, of(sample), strict=True):
+                part.path(sample.label_file).write_bytes(document.to_bytes(rows))
+        for part in parts:
+            for id_list in (id_list for id_list in self.dataset.lists if id_list.split):
+                part._keep_list(id_list)
 
 
-def write_by_size(
-    mirrors: Sequence[Mirror], sample: Sample, labels: Sequence[int], sizes: Sizes
-) -> None:
-    """Write a sample's label file to one mirror per size, each with the objects of that size."""
-    document = Document.of(sample, mirrors[0].dataset.classes)
-    buckets = sizes.bucket_of(sizes.measure(sample.objects.boxes, [sample]))
-    rows = list(zip(buckets.tolist(), sample.objects.labels.tolist(), strict=True))
-    for bucket, mirror in enumerate(mirrors):
-        kept = [n for n, (size, label) in enumerate(rows) if size == bucket and label in labels]
-        mirror.path(sample.label_file).write_bytes(document.to_bytes(kept))
+class VocExport(Export):
+    """`Annotations`, `JPEGImages` and `ImageSets/Main`."""
+
+    def image_folder(self, sample: Sample) -> Path:
+        return self.folder / "JPEGImages"
+
+    def label(self, image: Exported) -> None:
+        sample, classes = image.sample, self.dataset.classes
+        if self.dataset.format == "voc":
+            document = Document.of(sample, classes)
+        else:
+            (document := Document.blank(classes)).add(sample.labels)
+        masks = self.dataset.companions.get(sample.id, ())
+        size = (sample.height, sample.width, image.channels)
+        document.describe(image.file.name, size, segmented=bool(masks))
+        self.made(self.folder / "Annotations" / f"{image.name}.xml").write_bytes(
+            document.to_bytes()
+        )
+        for mask in masks:
+            kind = next(p for p in mask.parts[::-1] if p.lower().startswith("segmentation"))
+            copy_file(mask, self.made(self.folder / kind / (image.name + mask.suffix)), self.link)
+
+    def finish(self, images: Sequence[Exported]) -> list[str]:
+        names = {image.sample.id: image.name for image in images}
+        for split, ids in self.dataset.splits.items():
+            text = "".join(f"{names[id_]}\n" for id_ in ids)
+            write_text(self.folder / "ImageSets" / "Main" / f"{safe_name(split)}.txt", text)
+        if self.dataset.format == "voc":
+            return []
+        unused = [
+            name for n, name in enumerate(self.dataset.classes) if n not in self.objects.labels
+        ]
+        return self.losses(
+            {
+                "the classes' numbers and order": True,
+                f"classes without objects ({len(unused):,})": bool(unused),
+                "crowd regions, which are written as difficult objects": self.objects.crowd.any(),
+                "run-length masks": any(detail.rle for detail in self.details),
+                "keypoints": any(detail.keypoints is not None for detail in self.details),
+                "attributes and other fields": any(detail.fields for detail in self.details),
+            }
+        )

@@ -4,15 +4,18 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 from lxml import etree
 
 from smallobj.boxes import Floats
+from smallobj.data import limits
+from smallobj.data.images import Header
+from smallobj.data.layout import Annotation
 from smallobj.errors import SmallObjError
 from smallobj.files import shown
-from smallobj.structures import Objects, Sample
+from smallobj.structures import PLAIN, Detail, Labels, Objects, Sample
 
 Element = etree._Element
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -23,18 +26,9 @@ _PARSER = etree.XMLParser(
     resolve_entities=False, remove_blank_text=True, remove_comments=True, remove_pis=True
 )
 _STRAY_BOXES = etree.XPath("*[not(self::object)]/descendant-or-self::bndbox | object/object")
+_ORIENTED = {"robndbox", "rotated_bndbox", "rotated_box"}
+_TURNED = etree.XPath("attributes/attribute[name='rotation'][value mod 180 > 0]")
 _LEADING_SPACE = re.compile(rb"^(\xef\xbb\xbf)?\s+(?=<)")
-
-
-@dataclass(slots=True)
-class Annotation:
-    """What a label file says. A row is `x0, y0, x1, y1, difficult, truncated`."""
-
-    size: tuple[int, int] | None = None
-    names: list[str] = field(default_factory=list)
-    rows: list[tuple[float, float, float, float, bool, bool]] = field(default_factory=list)
-    swapped: bool = False
-    boxless: bool = False
 
 
 def from_voc(corners: Floats) -> Floats:
@@ -44,7 +38,8 @@ def from_voc(corners: Floats) -> Floats:
 
 def _parse(path: Path) -> Element:
     try:
-        root = etree.fromstring(_LEADING_SPACE.sub(b"", path.read_bytes()), _PARSER)
+        text = _LEADING_SPACE.sub(b"", limits.bounded(path).read_bytes())
+        root = etree.fromstring(text, _PARSER)
     except etree.XMLSyntaxError as error:
         raise SmallObjError(f"{shown(path)}: not valid XML ({error.msg}).") from error
     if root.tag.startswith("{"):
@@ -86,44 +81,54 @@ def _size(root: Element) -> tuple[int, int] | None:
     return None
 
 
+def _detail(element: Element) -> Detail:
+    """The polygons that some tools write as `<x1>`, `<y1>` and so on."""
+    rings = []
+    for polygon in element.iterchildren("polygon"):
+        texts = _texts(polygon)
+        count = sum(f"x{n}" in texts for n in range(1, len(texts)))
+        if count > 2:
+            tags = (f"{axis}{n + 1}" for n in range(count) for axis in "xy")
+            rings.append(np.reshape([_number(texts, tag) for tag in tags], (-1, 2)))
+    return Detail(tuple(rings)) if rings else PLAIN
+
+
 def _read_object(element: Element, into: Annotation) -> None:
     texts = _texts(element)
-    if "robndbox" in texts:
-        raise ValueError("it has rotated boxes (<robndbox>), which smallobj cannot read")
+    if not _ORIENTED.isdisjoint(texts) or ("attributes" in texts and _TURNED(element)):
+        raise ValueError("it has rotated boxes (oriented boxes), which smallobj cannot read")
     if "bndbox" not in texts:
-        into.boxless = True
+        into.boxless += 1
         return
     name = texts.get("name", "").strip()
     if not name:
         raise ValueError("an object has no <name>")
-    difficult = _flag(texts, "difficult")
     # Some tools write the truncated share, which decides nothing but the choice of donors.
     truncated = _FLAGS.get(texts.get("truncated", "").strip().lower(), True)
-    for box in element.iterchildren("bndbox"):
+    flags = _flag(texts, "difficult"), truncated, False
+    boxes = [*element.iterchildren("bndbox")]
+    detail = _detail(element) if "polygon" in texts and len(boxes) == 1 else PLAIN
+    for box in boxes:
         corners = _texts(box)
         x0, y0, x1, y1 = [_number(corners, tag) for tag in _CORNERS]
         if x0 > x1 or y0 > y1:
             into.swapped = True
             x0, y0, x1, y1 = min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)
-        into.names.append(name)
-        into.rows.append((x0 - 1, y0 - 1, x1, y1, difficult, truncated))
+        into.add(name, (x0 - 1, y0 - 1, x1, y1), flags, detail)
 
 
-def read_annotation(path: Path) -> Annotation | None:
+def read_annotation(path: Path, _header: Header | None = None) -> Annotation | None:
     """Read a label file. `None` means XML of another kind."""
     root = _parse(path)
     if root.tag != "annotation":
         return None
     if next(root.iter(etree.Entity), None) is not None:
-        raise SmallObjError(f"{shown(path)}: it uses XML entities, which are never expanded.")
+        raise ValueError("it uses XML entities, which are never expanded")
     if _STRAY_BOXES(root):
-        raise SmallObjError(f"{shown(path)}: it has boxes outside an <annotation>'s own <object>.")
-    try:
-        annotation = Annotation(_size(root))
-        for element in root.iterchildren("object"):
-            _read_object(element, annotation)
-    except ValueError as error:
-        raise SmallObjError(f"{shown(path)}: {error}.") from error
+        raise ValueError("it has boxes outside an <annotation>'s own <object>")
+    annotation = Annotation(_size(root))
+    for element in root.iterchildren("object"):
+        _read_object(element, annotation)
     return annotation
 
 
@@ -153,6 +158,15 @@ def _one_box_each(root: Element) -> Iterator[Element]:
             yield element
 
 
+def _put_polygons(elements: Sequence[Element], details: Sequence[Detail]) -> None:
+    for element, detail in zip(elements, details, strict=True):
+        for ring in detail.outline:
+            polygon = etree.SubElement(element, "polygon")
+            for number, point in enumerate(ring.tolist(), 1):
+                for axis, value in zip("xy", point, strict=True):
+                    etree.SubElement(polygon, f"{axis}{number}").text = f"{round(value, 4):.10g}"
+
+
 def _object_texts(
     objects: Objects, classes: Sequence[str], elements: Sequence[Element]
 ) -> list[bytes]:
@@ -174,40 +188,51 @@ def _object_texts(
 class Document:
     """A label file to write: clean UTF-8, with the fields that smallobj does not use kept."""
 
-    def __init__(self, root: Element, classes: Sequence[str], objects: Objects) -> None:
-        self._root, self._classes = root, classes
-        self._objects = _object_texts(objects, classes, list(_one_box_each(root)))
+    def __init__(self, root: Element, classes: Sequence[str], objects: list[bytes]) -> None:
+        self._root, self._classes, self._objects = root, classes, objects
         etree.strip_elements(root, "object")
         self._head: bytes | None = None
 
     @classmethod
     def of(cls, sample: Sample, classes: Sequence[str]) -> "Document":
         """A sample's own file, with its labels as they were read."""
-        return cls(_parse(sample.label_file), classes, sample.objects)
+        root = _parse(sample.label_file)
+        return cls(root, classes, _object_texts(sample.objects, classes, [*_one_box_each(root)]))
+
+    @classmethod
+    def of_part(cls, sample: Sample, classes: Sequence[str], labels: Labels) -> "Document":
+        """The file for a window of a sample. It has no parts, whose boxes are the whole image's."""
+        root = _parse(sample.label_file)
+        etree.strip_elements(root, "part", "polygon", "point")
+        every = [*_one_box_each(root)]
+        elements = [every[row] for row in labels.rows or ()]
+        _put_polygons(elements, labels.details)
+        return cls(root, classes, _object_texts(labels.objects, classes, elements))
 
     @classmethod
     def blank(cls, classes: Sequence[str]) -> "Document":
         """A file without objects."""
-        return cls(etree.Element("annotation"), classes, Objects.plain([], []))
+        return cls(etree.Element("annotation"), classes, [])
 
-    def describe(self, filename: str, shape: Sequence[int]) -> None:
-        """Point the file at a new image of this `(height, width, channels)`, without a mask."""
+    def describe(self, filename: str, shape: Sequence[int], segmented: bool = False) -> None:
+        """Point the file at an image of this `(height, width, channels)`."""
         for path in self._root.findall("path"):
             self._root.remove(path)
         _put(self._root, "filename", filename)
         size = _put(self._root, "size")
         for tag, axis in (("width", 1), ("height", 0), ("depth", 2)):
             _put(size, tag, str(shape[axis]))
-        _put(self._root, "segmented", "0")
+        _put(self._root, "segmented", str(int(segmented)))
         self._head = None
 
-    def add(self, objects: Objects) -> None:
+    def add(self, labels: Labels) -> None:
         """Append objects."""
-        elements = [etree.Element("object") for _ in range(len(objects))]
+        elements = [etree.Element("object") for _ in labels.details]
         for element in elements:
             _put(element, "name")
             _put(element, "pose", "Unspecified")
-        self._objects += _object_texts(objects, self._classes, elements)
+        _put_polygons(elements, labels.details)
+        self._objects += _object_texts(labels.objects, self._classes, elements)
 
     def to_bytes(self, only: Sequence[int] | None = None) -> bytes:
         """The file, with all its objects or only those at the given indices."""

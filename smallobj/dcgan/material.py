@@ -107,12 +107,13 @@ def gather(
             return Squares(pixels.reshape(shape), aspects, inside, np.full(len(rects), number))
 
         found, own = sample.objects.boxes, sample.objects.labels == label
-        crops = squares(found[own], found[own])
+        single = own & ~sample.objects.crowd
+        crops = squares(found[single], found[single])
         partial = sample.objects.truncated | at_edge(found, [sample], np.zeros(len(found), int))
-        yield replace(crops, aspects=np.where(partial[own], np.nan, crops.aspects))
+        yield replace(crops, aspects=np.where(partial[single], np.nan, crops.aspects))
         others = _others(sample, own, frame, rng)[: None if number < OTHER_PHOTOS else 0]
         yield squares(others, others)
-        found = found[own | any_class]
+        found = found[(own | any_class) & ~sample.objects.crowd]
         found = found.repeat((turns + rng.random(len(found))).astype(int), axis=0)
         # Some of users' pictures are cut close already.
         yield squares(

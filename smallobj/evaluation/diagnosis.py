@@ -104,7 +104,7 @@ def diagnose(scorer: Scorer) -> Diagnosis:
         scorer.scoring.sizes,
     )
     chosen, won = assign(scorer.pairs[scorer.pairs.overlaps >= ABOVE_HALF], len(findable))
-    counts = np.ones(len(scores), dtype=bool)
+    counts = scorer.in_crowds < ABOVE_HALF
     counts[chosen.detections] = findable[chosen.objects]
     if (min_score := scorer.scoring.min_score) is None:
         min_score = _break_even(scores[counts], int(findable.sum()))

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from smallobj.boxes import Bools, Floats, Ints, iou
+from smallobj.boxes import Bools, Floats, Ints, area, intersection, iou
 from smallobj.sizes import Sizes
 from smallobj.structures import Columns, Detections, Objects, Sample, all_objects
 
@@ -30,8 +30,23 @@ class Truth:
         return cls(samples, classes, *all_objects(samples))
 
     def small(self, sizes: Sizes) -> Bools:
-        """Which objects are small."""
-        return sizes.is_small(self.objects.boxes, self.samples, self.images)
+        """Which objects are small. A crowd is not."""
+        return sizes.is_small(self.objects.boxes, self.samples, self.images) & ~self.objects.crowd
+
+    def findable(self, count_difficult: bool) -> Bools:
+        return (~self.objects.difficult | count_difficult) & ~self.objects.crowd
+
+    def in_crowds(self, detections: Detections) -> Floats:
+        """The largest share of each detection that a crowd of its class covers."""
+        shares, crowds = np.zeros(len(detections)), np.flatnonzero(self.objects.crowd)
+        if len(crowds):
+            keys = self.objects.labels[crowds] * len(self.samples) + self.images[crowds]
+            asked = detections.labels * len(self.samples) + detections.images
+            for askers, rows in _candidates(asked, keys, keys):
+                own = detections.boxes[askers]
+                covered = intersection(own, self.objects.boxes[crowds[rows]])
+                np.maximum.at(shares, askers, covered / np.maximum(area(own), 1e-12))
+        return shares
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -1,4 +1,4 @@
-"""What the numbers in prediction files stand for. VOC labels have names only."""
+"""What the numbers in prediction files stand for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from smallobj.boxes import Ints
+from smallobj.data.yolo_settings import read_names
 from smallobj.errors import SmallObjError
-from smallobj.files import read_json, read_text, shown
+from smallobj.files import read_json, shown
 
 _FEWEST_HITS = 3
 
@@ -23,41 +24,20 @@ class Numbering:
     """Whether these are COCO's own ids. Others count from 0, and COCO results may add 1."""
 
 
-def _yaml_names(path: Path) -> dict[int, str]:
-    import yaml
-
-    try:
-        # Every value stays text, so that a class called "no" or "010" keeps its name.
-        names = yaml.load(read_text(path), yaml.BaseLoader)["names"]
-    except yaml.YAMLError as error:
-        raise SmallObjError(
-            f"{shown(path)}: not valid YAML ({' '.join(str(error).split())})."
-        ) from error
-    numbered = enumerate(names) if isinstance(names, list) else names.items()
-    return {int(number): name.strip() for number, name in numbered}
-
-
 def read_numbering(path: Path) -> Numbering:
     """Read a COCO label file, a YOLO data.yaml, or a text file with one class to a line."""
-    suffix = path.suffix.lower()
+    if path.suffix.lower() != ".json":
+        return Numbering(read_names(path))
     try:
-        if suffix == ".json":
-            document = read_json(path)
-            classes = {int(c["id"]): c["name"].strip() for c in document["categories"]}
-            images = {str(i["id"]): i["file_name"].strip() for i in document.get("images", ())}
-            return Numbering(classes, images, exact=True)
-        if suffix in (".yaml", ".yml"):
-            return Numbering(_yaml_names(path))
+        document = read_json(path)
+        classes = {int(c["id"]): c["name"].strip() for c in document["categories"]}
+        images = {str(i["id"]): i["file_name"].strip() for i in document.get("images", ())}
     except (AttributeError, KeyError, TypeError, ValueError) as error:
-        needs = (
-            "COCO's `categories`, each with an id and a name, and a file_name for each image"
-            if suffix == ".json"
-            else "a list or mapping called `names`"
-        )
-        raise SmallObjError(f"{shown(path)}: it needs {needs}.") from error
-    if not (lines := read_text(path).strip().splitlines()):
-        raise SmallObjError(f"{shown(path)} is empty. It needs one class to a line.")
-    return Numbering(dict(enumerate(map(str.strip, lines))))
+        raise SmallObjError(
+            f"{shown(path)}: it needs COCO's `categories`, each with an id and a name, and a "
+            "file_name for each image."
+        ) from error
+    return Numbering(classes, images, exact=True)
 
 
 def agreement(hits: Ints, labels: Sequence[int]) -> int:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from smallobj.boxes import Floats, Ints
-from smallobj.data.voc_layout import walk
+from smallobj.data.inventory import walk
 from smallobj.data.voc_xml import from_voc
 from smallobj.errors import SmallObjError, some
 from smallobj.files import read_json, read_text, shown

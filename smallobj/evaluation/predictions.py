@@ -13,7 +13,7 @@ import numpy as np
 
 from smallobj.boxes import Floats, Ints
 from smallobj.data.images import SUFFIXES
-from smallobj.data.voc_layout import path_key
+from smallobj.data.inventory import path_key
 from smallobj.errors import SmallObjError, counted, existing, some
 from smallobj.evaluation.coverage import Coverage
 from smallobj.evaluation.matching import ABOVE_HALF, Truth, overlapping
@@ -87,6 +87,9 @@ class Reading:
             given.path, dataset.classes, lambda id_: find(id_) is not None
         )
         self._names = given.names or self._read.names
+        if dataset.format == "coco" and self._read.form == COCO and not self._names:
+            files_with_ids = {sample.label_file for sample in scored}
+            self._names = files_with_ids.pop() if len(files_with_ids) == 1 else None
         self._numbering = (
             read_numbering(self._names)
             if self._names
@@ -215,7 +218,8 @@ class Reading:
                 raise self._error(f"{some(doubts, 3)}. {_NAMES_HINT}")
             self._notes.append(f"{some(doubts, 3)}. Check {shown(self._given.names)}.")
         if numbers and not self._given.names:
-            order = f"as in {shown(self._names)}" if self._names else "in sorted order"
+            own = "in sorted order" if self._dataset.format == "voc" else "in the dataset's order"
+            order = f"as in {shown(self._names)}" if self._names else own
             pairs = (f"{numbers[n]} {names[n]}" for n in sorted(numbers, key=numbers.__getitem__))
             self._notes.append(f"took the classes' numbers {order}: {some(pairs, 30)}.")
         return labels

@@ -80,7 +80,8 @@ def mean_scores(runs: Sequence[Scores]) -> Scores:
 class Scorer:
     """One set of detections against the truth.
 
-    `order` ranks them by class and falling score. `pairs` and `detection_sizes` go by that rank.
+    `order` ranks them by class and falling score. `pairs`, `detection_sizes` and `in_crowds` go
+    by that rank.
     """
 
     def __init__(self, detections: Detections, truth: Truth, scoring: Scoring) -> None:
@@ -91,10 +92,13 @@ class Scorer:
         self.detection_sizes = measure(detections.boxes, truth.samples, detections.images)[
             self.order
         ]
-        self.findable: Bools = ~truth.objects.difficult | scoring.count_difficult
-        self.pairs = overlapping(detections, truth, min(self.metric.overlaps)).renumbered(
-            self.order
+        self.findable = truth.findable(scoring.count_difficult)
+        pairs, crowd = (
+            overlapping(detections, truth, min(self.metric.overlaps)),
+            truth.objects.crowd,
         )
+        self.pairs = (pairs[~crowd[pairs.objects]] if crowd.any() else pairs).renumbered(self.order)
+        self.in_crowds = truth.in_crowds(detections)[self.order]
         self._images = detections.images[self.order]
         self._class_starts = np.bincount(
             detections.labels + 1, minlength=len(truth.classes) + 1
@@ -123,7 +127,7 @@ class Scorer:
         for least in self.metric.overlaps:
             near = pairs[pairs.overlaps >= least]
             chosen, won = assign(near, len(wanted), self.metric.second_choices)
-            counts = may_be_false.copy()
+            counts = may_be_false & (self.in_crowds < least)
             counts[chosen.detections] = wanted[chosen.objects]
             counted = np.flatnonzero(counts)
             hits = np.searchsorted(counted, chosen.detections[won & wanted[chosen.objects]])

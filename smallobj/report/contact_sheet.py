@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from smallobj.boxes import Floats
 from smallobj.data.images import read_file, resize
 from smallobj.report.drawing import outlined
 from smallobj.report.sheets import MARGIN, PAPER, TILE, Paste, View, grid, paste_views
@@ -16,14 +17,19 @@ _CAPTION = 20
 _COLOURS = {"real": "#50e678", "shrunk": "#ffcd3c", "generated": "#ff6edc", "perturbed": "#64c8ff"}
 
 
-def _scene(file: Path, pastes: Sequence[Paste], side: int) -> Image.Image:
+def _scene(file: Path, boxes: Floats, colours: Sequence[str]) -> Image.Image:
+    side = _COLUMNS * (TILE + MARGIN) // _SCENES - MARGIN
     pixels = read_file(file)
     zoom = side / max(pixels.shape[:2])
     pixels = resize(pixels, *(max(round(length * zoom), 1) for length in pixels.shape[1::-1]))
-    boxes = np.array([paste["box"] for paste in pastes]) * zoom
     tile = Image.new("RGB", (side, side), PAPER)
-    tile.paste(outlined(pixels, boxes, [_COLOURS[paste["kind"]] for paste in pastes]))
+    tile.paste(outlined(pixels, boxes * zoom, colours))
     return tile
+
+
+def labelled_sheet(images: Sequence[tuple[Path, Floats]]) -> Image.Image:
+    """Saved images with their boxes."""
+    return grid([_scene(f, own, [_COLOURS["real"]] * len(own)) for f, own in images], _SCENES)
 
 
 def _close_up(paste: Paste, view: View) -> Image.Image:
@@ -44,9 +50,11 @@ def contact_sheet(
     folder: Path, pastes: Sequence[Paste], classes: Sequence[str], rows: int = 6
 ) -> Image.Image:
     """Read back from the copy as it was saved. Close-ups are of `classes`, in up to `rows`."""
-    side = _COLUMNS * (TILE + MARGIN) // _SCENES - MARGIN
-    files = list(dict.fromkeys(paste["file"] for paste in pastes))[:_SCENES]
-    scenes = [_scene(folder / f, [p for p in pastes if p["file"] == f], side) for f in files]
+    scenes = []
+    for file in list(dict.fromkeys(paste["file"] for paste in pastes))[:_SCENES]:
+        own = [paste for paste in pastes if paste["file"] == file]
+        colours = [_COLOURS[paste["kind"]] for paste in own]
+        scenes.append(_scene(folder / file, np.array([paste["box"] for paste in own]), colours))
     chosen = [paste for paste in pastes if paste["class"] in classes]
     close_ups = [_close_up(*pair) for pair in paste_views(folder, chosen, _COLUMNS * rows)]
     top, rest = grid(scenes, _SCENES), grid(close_ups, _COLUMNS)

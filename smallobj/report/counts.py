@@ -32,6 +32,7 @@ def count_sizes(
 ) -> Census:
     """Count the objects of the `wanted` classes. The samples' labels index `classes`."""
     objects, images = all_objects(samples)
+    objects, images = objects[~objects.crowd], images[~objects.crowd]
     measured = sizes.measure(objects.boxes, samples, images)
     buckets = sizes.bucket_of(measured)
 

@@ -124,7 +124,7 @@ class Batches:
         ignore = seen.visible < MIN_VISIBLE
         if self.augment == "ssd":
             picture, seen = augmentations.ssd_colours(picture, rng), seen[seen.centred]
-            ignore = np.zeros(len(seen), bool)
+            ignore = seen.visible == 0
         if self.flip and rng.random() < 0.5:
             picture = cv2.flip(picture, 1)
             seen.boxes[:, 0::2] = scene.size[0] - seen.boxes[:, 2::-2]

@@ -15,11 +15,12 @@ from smallobj.data.images import Pixels, convert, read_pixels, resize
 from smallobj.parallel import ordered_map
 from smallobj.progress import Progress
 from smallobj.structures import Detections, Sample
+from smallobj.tiling import Tile, Tiling
 from smallobj.training.batches import stacked
 from smallobj.training.compute import Compute
 from smallobj.training.contract import NMS_IOU, as_input
 from smallobj.training.scenes import whole
-from smallobj.training.tiles import Tile, Tiling, across_seams, without_fragments
+from smallobj.training.tiles import across_seams, without_fragments
 from smallobj.training.views import Pyramid, Size, Square, View, halved
 
 LARGEST = Tiling(2048, 320)

@@ -50,7 +50,7 @@ class Seen(Columns):
     boxes: Floats
     labels: Ints
     visible: Floats
-    """The share of each object's area."""
+    """The share of each object's area, or 0 for a crowd."""
     centred: Bools
     """Whether its middle is shown."""
 
@@ -72,7 +72,8 @@ class Scene:
             objects, low, high = piece.sample.objects, piece.target[:2], piece.target[2:]
             full = piece.carry(objects.boxes)
             cut, centred = full.clip(low * 2, high * 2), boxes.centred_in(full, piece.target)
-            yield Seen(cut, objects.labels, boxes.area(cut) / boxes.area(full), centred)
+            visible = boxes.area(cut) / boxes.area(full) * ~objects.crowd
+            yield Seen(cut, objects.labels, visible, centred)
 
     def objects(self) -> Seen:
         seen = Seen.join(self._parts())

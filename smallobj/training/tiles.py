@@ -1,64 +1,20 @@
-"""Overlapping tiles of a large image, and one answer from what was found in each."""
+"""One answer from what was found in each of an image's overlapping tiles."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain, pairwise
-from typing import Self
+from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
 from smallobj import boxes
-from smallobj.boxes import Bools, Floats, Ints, Rect
-from smallobj.errors import SmallObjError
+from smallobj.boxes import Bools, Floats, Ints
 from smallobj.structures import Detections
-from smallobj.training.views import Size
+from smallobj.tiling import Tile
 
 _SLACK = 2
 """Two tiles may place one object's middle this many pixels apart."""
 _SAME_OBJECT = 0.5
 _INSIDE = 0.8
-
-
-@dataclass(frozen=True)
-class Tile:
-    """A window, and its core: the part that lies nearer to its middle than to another tile's."""
-
-    window: Rect
-    core: tuple[float, float, float, float]
-
-
-@dataclass(frozen=True)
-class Tiling:
-    """Squares of at most `side` that share at least `overlap` pixels with their neighbours."""
-
-    side: int
-    overlap: int
-
-    @classmethod
-    def chosen(cls, side: int, share: float) -> Self:
-        """The tiling that a user asks for."""
-        if not 64 <= side <= 8192:
-            raise SmallObjError("--tile must be from 64 to 8,192 pixels.")
-        if not 0.1 <= share <= 0.5:
-            raise SmallObjError("--overlap is a share of the tile, from 0.1 to 0.5.")
-        return cls(side, round(side * share))
-
-    def _spans(self, length: int, snug: bool) -> list[tuple[int, int, float, float]]:
-        count = max(-(-(length - self.overlap) // (self.side - self.overlap)), 1)
-        side = (
-            -(-(length + (count - 1) * self.overlap) // count) if snug else min(self.side, length)
-        )
-        starts = [(length - side) * n // max(count - 1, 1) for n in range(count)]
-        seams = [-np.inf, *((a + side + b) / 2 for a, b in pairwise(starts)), np.inf]
-        return [(s, s + side, *core) for s, core in zip(starts, pairwise(seams), strict=True)]
-
-    def tiles(self, size: Size, snug: bool = False) -> list[Tile]:
-        """The fewest tiles that cover an image. `snug` ones are no larger than they must be."""
-        return [
-            Tile((x0, y0, x1, y1), (left, top, right, bottom))
-            for y0, y1, top, bottom in self._spans(size[1], snug)
-            for x0, x1, left, right in self._spans(size[0], snug)
-        ]
 
 
 def _owned(found: Floats, tile: Tile) -> Bools:

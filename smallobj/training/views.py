@@ -28,10 +28,15 @@ class Pyramid:
         """How often each box must be halved to be within reach."""
         return np.ceil(np.log2(np.maximum(longer_side(boxes) / self.reach, 1))).astype(np.int64)
 
+    @property
+    def only_native(self) -> float:
+        """Detections up to this long are never taken from a halved photo."""
+        return self.reach / 2 / _OVERLAP
+
     def answers_for(self, boxes: Floats, octave: int) -> Bools:
         """Which detections, in an octave's own pixels, have a size that it is trusted with."""
         sides = longer_side(boxes)
-        lowest = self.reach / 2 / _OVERLAP if octave else 0
+        lowest = self.only_native if octave else 0
         highest = self.reach * _OVERLAP if octave < self.octaves - 1 else np.inf
         return (sides >= lowest) & (sides <= highest)
 

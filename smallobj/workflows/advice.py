@@ -1,10 +1,9 @@
 """What to run next, for someone who has a copy."""
 
 import shlex
-from dataclasses import asdict
 
 from smallobj.augment.settings import Pasting
-from smallobj.data.voc_layout import stamp
+from smallobj.data.inventory import stamp
 from smallobj.files import Stored, shown
 from smallobj.workflows.workspace import Workspace
 
@@ -12,16 +11,26 @@ from smallobj.workflows.workspace import Workspace
 def _source_arguments(workspace: Workspace, copy: Stored) -> list[str]:
     made = copy.record
     splits = ["--train-split", made["train_split"], "--eval-split", made["eval_split"]]
+    splits += ["--group-by", made["group_by"]] if made.get("group_by") else []
+    splits += ["--skip-bad"] * made.get("skip_bad", False)
     return [shown(workspace.path_of(made["source"])), *splits]
 
 
+def _typed(value: object) -> str:
+    if isinstance(value, dict):
+        return ",".join(f"{name}={own}" for name, own in value.items())
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+
+
 def _pasting_arguments(copy: Stored, flip: str = "--flip") -> list[str]:
-    settings, words = copy.record["settings"], []
-    defaults = asdict(Pasting(settings["strategy"]))
-    for name, value in settings.items():
-        if value != defaults[name]:
+    settings, words = dict(copy.record["settings"]), []
+    defaults = Pasting(settings["strategy"]).record
+    rules = dict(settings.pop("rules", {}))
+    regions = [("region", region) for region in rules.pop("regions", ())]
+    for name, value in (*settings.items(), *rules.items(), *regions):
+        if value != defaults.get(name):
             words.append(flip if name == "flip" else "--" + name.replace("_", "-"))
-            words += [] if value is True else [",".join(value) if name == "classes" else str(value)]
+            words += [] if value is True else [_typed(value)]
     return words
 
 
@@ -54,7 +63,7 @@ def baseline_notes(workspace: Workspace, copy: Stored) -> list[str]:
     """A note on how to learn whether a copy helps."""
     if not workspace.path_of(copy.record["source"]).is_dir():
         return []
-    arms = ["--strategies", f"none,{Pasting(**copy.record['settings']).name}"]
+    arms = ["--strategies", f"none,{Pasting.stored(copy.record['settings']).name}"]
     words = ["smallobj", "compare", *_source_arguments(workspace, copy), *arms]
     return [
         "One score cannot show whether the copy helps. To find out, run this with the same other "

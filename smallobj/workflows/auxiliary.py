@@ -12,8 +12,10 @@ from smallobj.auxiliary.names import Wanted, folded
 from smallobj.auxiliary.pictures import Classes, Picture
 from smallobj.auxiliary.scenes import scene_objects
 from smallobj.auxiliary.sets import SETS, NamedSet
+from smallobj.data.detection import holds_labels
 from smallobj.data.images import Pixels
-from smallobj.data.voc import read_dataset
+from smallobj.data.inventory import Inventory
+from smallobj.data.reading import read_dataset
 from smallobj.errors import SmallObjError, counted, existing_folder, some, unknown
 from smallobj.files import enclosing_copy, fingerprint, shown
 from smallobj.parallel import ordered_map
@@ -106,7 +108,7 @@ def _from_set(source: Source, named: NamedSet, folder: Path | None, wanted: Want
 
 
 def _from_dataset(source: Source, folder: Path, wanted: Wanted) -> Classes:
-    dataset = read_dataset(folder, source.options.progress)
+    dataset = read_dataset(folder, source.options.progress, source.options.skip_bad)
     classes = scene_objects(dataset)
     classes = {name: classes[name] for name in wanted.require(classes, shown(folder))}
     if _all_own(source, {picture.file for picture in chain(*classes.values())}):
@@ -118,7 +120,7 @@ def _from_dataset(source: Source, folder: Path, wanted: Wanted) -> Classes:
 def _from_folder(source: Source, folder: Path, wanted: Wanted) -> Classes:
     files = files_under(folder)
     _refuse_own(source, folder, files)
-    if any(file.suffix.lower() == ".xml" for file in files):
+    if holds_labels(Inventory.of(folder)):
         return _from_dataset(source, folder, wanted)
     return image_folder(folder, files, wanted)
 

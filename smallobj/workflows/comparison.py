@@ -5,7 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from smallobj.augment.settings import DEFAULT_STRATEGY, FGSM, STRATEGIES, Pasting
+from smallobj.augment.settings import (
+    DEFAULT_STRATEGY,
+    FGSM,
+    NO_RULES,
+    STRATEGIES,
+    PasteRules,
+    Pasting,
+)
 from smallobj.detectors.recipes import Choices, Recipe, recipe_for
 from smallobj.errors import SmallObjError, counted, unknown
 from smallobj.evaluation.coverage import Coverage, unevenness
@@ -15,7 +22,7 @@ from smallobj.files import shown
 from smallobj.progress import duration
 from smallobj.workflows import generators
 from smallobj.workflows.attacks import check_class
-from smallobj.workflows.copies import make_copy, pastings_for
+from smallobj.workflows.copies import default_strategy, make_copy, pastings_for
 from smallobj.workflows.exam import Exam, check_mode, exam_for_files, exam_for_runs
 from smallobj.workflows.options import DEFAULTS, Options
 from smallobj.workflows.run_making import Training, fitted_to
@@ -103,15 +110,19 @@ def _train_all(
         runs[name].append(Scored.of(*exam.of_run(run), run.folder, training.seed))
     say(f"Run {len(plan) + 1} of {len(plan) + 1}: {BASELINE} at half the steps.")
     half_map = exam.of_run(half.run().in_mode(mode))[0].scores.map
-    words = f"{recipe.words}, with the seeds {', '.join(map(str, seeds))}"
-    return runs, Trained(recipe.steps, words, half.recipe.steps, half_map, copies)
+    how = f", {run.mode}" * recipe.has_gan
+    words = f"{recipe.words}{how}, with the seeds {', '.join(map(str, seeds))}"
+    gan = recipe.gan_steps or None, run.gan_mode
+    return runs, Trained(recipe.steps, *gan, words, half.recipe.steps, half_map, copies)
 
 
-def _strategies(given: str | Sequence[int | str] | None, fgsm: str | None) -> list[str]:
+def _strategies(
+    given: str | Sequence[int | str] | None, fgsm: str | None, rules: PasteRules
+) -> list[str]:
     """The strategies to set against the baseline, which is always an arm."""
     listed = given.split(",") if isinstance(given, str) else given
     if listed is None:
-        listed = [] if fgsm else [DEFAULT_STRATEGY]
+        listed = [] if fgsm else [default_strategy(rules)]
     names = [str(name).strip() for name in listed]
     if fgsm and not any(name.endswith(FGSM) for name in names):
         names.append(FGSM)
@@ -160,6 +171,7 @@ def compare(
     generator_steps: int = generators.STEPS,
     fgsm: str | None = None,
     epsilon: int | None = None,
+    rules: PasteRules = NO_RULES,
     mode: str | None = None,
     metric: str = "voc",
     protocol: str = "ignore",
@@ -187,6 +199,7 @@ def compare(
         fgsm=fgsm,
         epsilon=epsilon,
         mode=mode,
+        **rules.given,
         **choices,
     )
     if predictions is not None:
@@ -194,8 +207,8 @@ def compare(
     if not 1 <= (count := SEEDS if seeds is None else seeds) <= MAX_SEEDS:
         raise SmallObjError(f"--seeds must be from 1 to {MAX_SEEDS}.")
     check_gan_mode(mode, recipe)
-    arms = _strategies(strategies, fgsm)
-    pastings = pastings_for(arms, amount, per_object, flip_pastes, options, fgsm, epsilon)
+    arms = _strategies(strategies, fgsm, rules)
+    pastings = pastings_for(arms, amount, per_object, flip_pastes, options, fgsm, epsilon, rules)
     source = open_source(dataset, replace(options, out=None))
     source.workspace.check_out("report", options)
     exam = exam_for_runs(source, scoring)

@@ -6,21 +6,40 @@ from dataclasses import asdict, dataclass, replace
 from itertools import compress
 from pathlib import Path
 
+from smallobj.augment.outside import read_outside
 from smallobj.augment.pastes import pasted_labels, small_counts
 from smallobj.augment.plan import Plan
-from smallobj.augment.settings import DEFAULT_STRATEGY, FGSM, PAPER_STRATEGIES, WEAKEST, Pasting
+from smallobj.augment.settings import (
+    DEFAULT_STRATEGY,
+    FGSM,
+    NO_RULES,
+    PAPER_STRATEGIES,
+    PASTE,
+    WEAKEST,
+    PasteRules,
+    Pasting,
+)
 from smallobj.augment.strategies import plan_copy
-from smallobj.augment.write import MANIFEST, write_copy
+from smallobj.augment.write import MANIFEST, bytes_needed, write_copy
 from smallobj.data.crops import PatchBank
-from smallobj.data.voc_layout import stamp
+from smallobj.data.inventory import stamp
+from smallobj.data.writers import mirror_of
 from smallobj.errors import SmallObjError, counted, some
-from smallobj.files import CONTACT_SHEET, Record, Stored, shown, write_record
+from smallobj.files import (
+    CONTACT_SHEET,
+    Record,
+    Stored,
+    check_space,
+    fingerprint,
+    shown,
+    write_record,
+)
 from smallobj.report.contact_sheet import contact_sheet
 from smallobj.workflows import generators
 from smallobj.workflows.attacks import Attack, Perturbation, check_class, run_to_attack
 from smallobj.workflows.options import DEFAULTS, Options
 from smallobj.workflows.runs import Run
-from smallobj.workflows.source import Source, open_source
+from smallobj.workflows.source import Source, folders_of, open_source
 from smallobj.workflows.workspace import key_of
 
 
@@ -42,6 +61,10 @@ class CopyResult:
     """A copy's folder, and what went into it."""
 
     copy: Path
+    written: bool
+    """Otherwise this was a dry run, and the paths are where the files would go."""
+    megabytes: float
+    """An estimate of the room that it takes."""
     strategy: str
     decision: list[str]
     """What `auto` or `--fgsm weakest` chose, and why."""
@@ -69,7 +92,7 @@ def _summary(
     for canvas in plan.canvases:
         added = canvas.added
         made = [p.kind for p in canvas.placements for _ in range(len(p.objects))]
-        small = source.sizes.is_small(added.boxes, [canvas.host])
+        small = source.sizes.is_small(added.boxes, [canvas.host]) & ~added.crowd
         kinds.update(compress(zip(added.labels.tolist(), made, strict=True), small))
     before = small_counts(dataset, source.splits.train.samples, source.sizes)
     hosts = [canvas.host for canvas in plan.canvases if not canvas.blank] + perturbed
@@ -92,15 +115,21 @@ def _summary(
     }
 
 
-def _result(copy: Stored, notes: list[str]) -> CopyResult:
-    summary, pasting = copy.record["summary"], Pasting(**copy.record["settings"])
+def _result(copy: Stored, notes: list[str], written: bool = True) -> CopyResult:
+    summary, pasting = copy.record["summary"], Pasting.stored(copy.record["settings"])
     classes = {name: ClassPastes(**row) for name, row in summary["classes"].items()}
     notes = [*dict.fromkeys(notes), *summary["notes"]]
     shrunk = some((name for name, row in classes.items() if row.shrunk), 20)
     if shrunk and pasting.strategy in PAPER_STRATEGIES:
         notes.append(f"Shrank bigger objects where usable small ones were too few: {shrunk}.")
+    if (fgsm := summary["fgsm"]) and fgsm["loss_after"] <= fgsm["loss_before"]:
+        notes.append(
+            "FGSM did not raise the loss. Try a better trained --run, or another --epsilon."
+        )
     return CopyResult(
         copy=copy.folder,
+        written=written,
+        megabytes=copy.record.get("megabytes", 0),
         strategy=pasting.name,
         decision=summary["decision"],
         new_images=summary["new_images"],
@@ -135,6 +164,9 @@ def oversample(
     fgsm: str | None = None,
     run: str | Path | None = None,
     epsilon: int | None = None,
+    rules: PasteRules = NO_RULES,
+    link: bool = False,
+    dry_run: bool = False,
 ) -> CopyResult:
     """Write a copy whose training split also has new images, with many small objects.
 
@@ -143,20 +175,31 @@ def oversample(
     `min_crops` objects of any size.
 
     `fgsm` is a class, or `weakest`, to perturb against `run`. The strategy is then none unless one
-    is given, and else `auto`.
+    is given. Otherwise it is `paste` where there are `rules`, and else `auto`.
+
+    `link` shares the original photos with the dataset. `dry_run` plans, and writes nothing.
     """
     if fgsm is None and run is not None:
         raise SmallObjError("--run goes with --fgsm CLASS.")
     if strategy is None and fgsm is None:
-        strategy = DEFAULT_STRATEGY
+        strategy = default_strategy(rules)
     name = "+".join([str(strategy)] * (strategy is not None) + [FGSM] * (fgsm is not None))
-    [pasting] = pastings_for([name], amount, per_object, flip, options, fgsm, epsilon)
+    [pasting] = pastings_for([name], amount, per_object, flip, options, fgsm, epsilon, rules)
     unasked = generators.Unasked(min_crops, generator_steps)
-    source = open_source(dataset, options)
+    if dry_run and pasting.fgsm:
+        raise SmallObjError("--dry-run plans from labels alone, and --fgsm needs the pixels.")
+    source = open_source(dataset, options, records=not dry_run)
     _note_twins(source)
-    source.workspace.check_out("copy", source.options)
+    source.workspace.check_out(
+        "copy", source.options, folders_of(source.dataset), source.dataset.root
+    )
     check_class(pasting.fgsm, source)
-    return make_copy(source, pasting, unasked, run_to_attack(run, source) if pasting.fgsm else None)
+    attacked = run_to_attack(run, source) if pasting.fgsm else None
+    return make_copy(source, pasting, None if dry_run else unasked, attacked, link)
+
+
+def default_strategy(rules: PasteRules) -> str:
+    return PASTE if rules.given else DEFAULT_STRATEGY
 
 
 def pastings_for(
@@ -167,6 +210,7 @@ def pastings_for(
     options: Options,
     fgsm: str | None,
     epsilon: int | None,
+    rules: PasteRules,
 ) -> list[Pasting]:
     """The settings of copies with such names as `3` or `3+fgsm`. Each keeps those that it uses."""
     classes = tuple(sorted(set(options.classes))) if options.classes else None
@@ -177,22 +221,37 @@ def pastings_for(
         own = replace(asked, strategy=None if name == FGSM else name.removesuffix(f"+{FGSM}"))
         if own.strategy not in PAPER_STRATEGIES:
             own = replace(own, per_object=Pasting.per_object)
+        if own.strategy is None:
+            own = replace(own, flip=False)
         if not name.endswith(FGSM):
             own = replace(own, fgsm=None, epsilon=Pasting.epsilon)
-        pastings.append(own)
+        pastings.append(replace(own, rules=rules.of(own.strategy)))
+    for name in rules.given.keys() - {name for own in pastings for name in own.rules.given}:
+        option = name.replace("_", "-").replace("regions", "region")
+        others = " or 1 to 5" * (name in rules.of(PAPER_STRATEGIES[0]).given)
+        raise SmallObjError(f"--{option} goes with the strategy {PASTE}{others}.")
     if all(pasting.per_object != per_object for pasting in pastings):
         raise SmallObjError(
             "--per-object is for strategies 1 to 5. Use --amount to get more or less."
         )
+    if flip and not any(pasting.flip for pasting in pastings):
+        raise SmallObjError("FGSM mirrors nothing. Add a strategy, or leave the flips out.")
     if epsilon is not None and not any(pasting.fgsm for pasting in pastings):
         raise SmallObjError("--epsilon goes with --fgsm CLASS.")
     return pastings
 
 
 def make_copy(
-    source: Source, pasting: Pasting, unasked: generators.Unasked, run: Run | None = None
+    source: Source,
+    pasting: Pasting,
+    unasked: generators.Unasked | None,
+    run: Run | None = None,
+    link: bool = False,
 ) -> CopyResult:
-    """The copy for these settings, written unless the workspace has it. FGSM needs the `run`."""
+    """The copy for these settings, written unless the workspace has it. FGSM needs the `run`.
+
+    Without `unasked` it is a dry run.
+    """
     data, splits, workspace = source.dataset, source.splits, source.workspace
     options = source.options
     workspace.check_out("copy", options)
@@ -206,18 +265,21 @@ def make_copy(
         optional = data.labels_of(pasting.classes) if pasting.switches_class else ()
         used = generators.generators_for(source, labels, optional, unasked)
 
+    outside = read_outside(data, pasting.rules, pasting.classes, source.notes)
     inputs = {
         "source": workspace.name_of(data.root),
         "source_stamp": stamp(data.root),
         "train_split": splits.train.name,
         "eval_split": splits.eval.name,
+        "members": fingerprint([splits.train.ids, splits.eval.ids]),
         "sizes": str(source.sizes),
-        "settings": asdict(pasting),
+        "settings": pasting.record,
+        "outside": fingerprint(source.photo_digests(outside.photos)),
         "generators": {data.classes[label]: g.record["key"] for label, g in used.items()},
         "run": run and {"folder": workspace.name_of(run.folder), "key": run.record["key"]},
     }
     key = key_of(inputs)
-    stored = workspace.find("copy", key) if options.out is None else None
+    stored = workspace.find("copy", key) if options.out is None and unasked else None
     if stored and stored.record["stamp"] == stamp(stored.folder, times=False):
         options.progress.say(f"Reusing {shown(stored.folder)}: same inputs and settings.")
         workspace.remember(stored.folder)
@@ -226,13 +288,21 @@ def make_copy(
     banks = {label: PatchBank.load(generator.folder) for label, generator in used.items()}
     plan, attack = Plan(), Attack.planned(source, pasting, run) if run else None
     if pasting.strategy:
-        plan = plan_copy(data, splits.train.samples, pasting, source.sizes, banks)
-    record = {"key": key, **inputs, "originals": source.originals}
-    with workspace.creating("copy", f"strategy-{pasting.name.replace('+', '-')}", options) as draft:
+        plan = plan_copy(data, splits.train.samples, pasting, source.sizes, banks, outside)
+    name = f"strategy-{pasting.name.replace('+', '-')}"
+    place, hosts = workspace.place("copy", name, options), (c.host for c in plan.canvases)
+    needed = bytes_needed(mirror_of(data, place, link), splits, hosts)
+    record: Record = {"key": key, **inputs, "originals": source.originals}
+    record |= {"group_by": options.group_by, "skip_bad": options.skip_bad}
+    record["megabytes"] = round(needed / 1e6, 1)
+    if not unasked:
+        record["summary"] = _summary(source, plan, used, None)
+        return _result(Stored(place, record), source.notes, written=False)
+    check_space(place, needed)
+    with workspace.creating("copy", name, options) as draft:
         folder, new = draft.folder, (plan.canvases, attack.images() if attack else ())
-        pastes = write_copy(
-            data, splits, *new, source.sizes, folder, options.workers, options.progress
-        )
+        mirror = mirror_of(data, folder, link)
+        pastes = write_copy(mirror, splits, *new, source.sizes, options.workers, options.progress)
         record["summary"] = _summary(source, plan, used, attack)
         write_record(folder, "copy", {**record, "stamp": stamp(folder, times=False)})
         names = data.named(pasting.classes)

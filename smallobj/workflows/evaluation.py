@@ -35,6 +35,8 @@ class EvaluationResult:
     images: int
     run: Path | None
     steps: int | None
+    gan_steps: int | None
+    mode: str | None
     predictions: Path
     report: Path
     notes: list[str]
@@ -66,6 +68,8 @@ def _result(
         images=len(exam.split.samples),
         run=run.folder if run else None,
         steps=run.recipe.steps if run else None,
+        gan_steps=run.recipe.gan_steps or None if run else None,
+        mode=run.gan_mode if run else None,
         predictions=predictions,
         report=write_scores(exam, {name: [diagnosis]}, options, facts, notes, home=home),
         notes=notes,

@@ -34,7 +34,7 @@ class Exam:
     def require_objects(self) -> None:
         """Refuse a comparison that has nothing to go by, and warn of one without small objects."""
         truth, name = self.truth, self.split.name
-        findable = ~truth.objects.difficult | self.scoring.count_difficult
+        findable = truth.findable(self.scoring.count_difficult)
         if not findable.any():
             which = " that are not difficult" if len(findable) else " of the classes to score"
             raise SmallObjError(f"The split {name!r} has no objects{which}.")
@@ -107,8 +107,8 @@ def exam_for_runs(source: Source, scoring: Scoring) -> Exam:
     return _exam(source, source.with_photos(source.splits.eval), scoring, source.twins)
 
 
-def _classes_for(run: Run, source: Source) -> list[str]:
-    """Those that are asked for, or else all that both the run and the dataset have."""
+def note_unlearnt(run: Run, source: Source) -> None:
+    """Note the classes that a run lacks, or refuse them if they are asked for."""
     unlearnt = [name for name in source.classes if name not in run.classes]
     if unlearnt and (source.options.classes or unlearnt == source.classes):
         raise SmallObjError(
@@ -118,11 +118,10 @@ def _classes_for(run: Run, source: Source) -> list[str]:
         source.notes.append(
             f"The run did not learn {some(unlearnt, 30)}, so the scores leave that out."
         )
-    return [name for name in source.classes if name in run.classes]
 
 
 def _learnt_from(run: Run, source: Source, samples: Sequence[Sample]) -> list[str]:
-    known, ids = run.learnt_from(source, samples), set(run.record["ids"])
+    known, ids = run.learnt_from(source, samples), run.ids()
     if namesakes := sorted(ids.intersection(sample.id for sample in samples).difference(known)):
         source.notes.append(
             f"Scored {counted(len(namesakes), 'image')} that only share their name with one that "
@@ -149,7 +148,9 @@ def exam_for_stored(
         options.progress.say(
             f"{taken.role}: {shown(data.root)}. It lists no splits, so all is scored."
         )
-    source.options = replace(source.options, classes=_classes_for(run, source))
+    note_unlearnt(run, source)
+    known = [name for name in source.classes if name in run.classes]
+    source.options = replace(source.options, classes=known)
     split = source.with_photos(split)
     return _exam(source, split, scoring, _learnt_from(run, source, split.samples))
 

@@ -81,12 +81,18 @@ def _own(source: Source, labels: Iterable[int]) -> dict[int, list[Stored]]:
 
 
 def generators_for(
-    source: Source, labels: Sequence[int], optional: Sequence[int], unasked: Unasked
+    source: Source, labels: Sequence[int], optional: Sequence[int], unasked: Unasked | None
 ) -> dict[int, Stored]:
-    """Sound generators by label: those that exist, and new ones for `labels` with enough crops."""
+    """Sound generators by label: those that exist, and new ones for `labels` with enough crops.
+
+    Without `unasked`, none is trained.
+    """
     classes, options = source.dataset.classes, replace(source.options, out=None)
-    earlier_notes, enough = len(source.notes), unasked.min_crops
-    own = _own(source, {*labels, *optional})
+    earlier_notes, own = len(source.notes), _own(source, {*labels, *optional})
+    if unasked is None:
+        source.notes.append("A dry run trains no generator, so it counts on stored ones alone.")
+        return _sound(source, own)
+    enough = unasked.min_crops
     crops = np.bincount(all_objects(source.splits.train.samples)[0].labels, minlength=len(classes))
     missing = [n for n in labels if all(map(flaw, own.get(n, ()))) and crops[n] >= enough]
     settings = settings_for(RECIPE, unasked.steps, side_for(source))
@@ -107,7 +113,11 @@ def generators_for(
             f"one with `smallobj train-dcgan --auxiliary FOLDER --class "
             f"{shlex.quote(classes[most])}`, or use --strategy auto."
         )
-    found = {}
+    return _sound(source, own)
+
+
+def _sound(source: Source, own: dict[int, list[Stored]]) -> dict[int, Stored]:
+    classes, found = source.dataset.classes, {}
     for label, generators in sorted(own.items()):
         sound = [generator for generator in generators if not flaw(generator)]
         if why := flaw(generators[0]):

@@ -1,5 +1,6 @@
 """The options that all commands share."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,10 @@ class Options:
     """Work on and score only these."""
     sizes: str | None = None
     """What small and medium mean, such as `16,48` or `area:0.1%,1%`. The workspace keeps it."""
+    group_by: str | None = None
+    """`folder`, `prefix` or `prefix:TEXT`: what stays together in a split that smallobj makes."""
+    skip_bad: bool = False
+    """Whether to go on without the files that cannot be read."""
     seed: int = 0
     workers: int | None = None
     """Threads or processes that read images. They never change a result."""
@@ -36,6 +41,8 @@ class Options:
             raise SmallObjError(f"classes takes a list of names, such as [{self.classes!r}].")
         if self.sizes is not None:
             Sizes.parse(self.sizes)
+        if self.group_by is not None and not re.fullmatch("folder|prefix(:.+)?", self.group_by):
+            raise SmallObjError("--group-by is folder, prefix, or prefix:TEXT as in prefix:_.")
         if not 0 <= self.seed < 2**63:
             raise SmallObjError("--seed must be from 0 to 2**63 - 1.")
 

@@ -14,7 +14,7 @@ from smallobj.files import shown, write_record
 from smallobj.parallel import ordered_map
 from smallobj.report.drawing import colour_of, outlined
 from smallobj.structures import Detections, Sample
-from smallobj.training.tiles import Tiling
+from smallobj.tiling import Tiling
 from smallobj.workflows.options import DEFAULTS, Options
 from smallobj.workflows.runs import find_run
 from smallobj.workflows.workspace import Workspace

@@ -56,6 +56,10 @@ def gap_in(record: Record) -> FeatureGap | None:
     return FeatureGap(**gap) if (gap := record.get("feature_gap")) else None
 
 
+def gap_words(gap: FeatureGap | None) -> str:
+    return gap.words if gap else "No class has enough small and big objects to measure it by."
+
+
 def _facts(recipe: Recipe, record: Record) -> dict[str, str]:
     images, gap = counted(len(record["ids"]), "image"), gap_in(record)
     return {
@@ -64,7 +68,7 @@ def _facts(recipe: Recipe, record: Record) -> dict[str, str]:
         "Training": f"Backbone {recipe.backbone}, batch {recipe.batch}, learning rate "
         f"{recipe.learning_rate:g}, augment {recipe.augment}{'' if recipe.flip else ', no flips'}",
         "Input": _sight_words(recipe, record["small_matched"]),
-        **({"Generator": gap.words} if gap else {}),
+        **({"Generator": gap_words(gap)} if recipe.has_gan else {}),
     }
 
 
@@ -220,8 +224,11 @@ class Training:
         loss = recent_loss(losses, recipe.schedule.steps)
         record = self._record(compute=str(compute), small_matched=matched, loss=loss)
         if isinstance(model, PerceptualGan) and start:
-            gap = feature_gap(model, batches, compute)
+            real = originals_of(source, self.classes)
+            small = Truth.of(real, self.classes).small(source.sizes)
+            gap = feature_gap(model, recipe.view, real, small, compute)
             record |= {"start": workspace.name_of(start.folder), "feature_gap": gap and asdict(gap)}
+            record |= {f"start_{key}": start.record[key] for key in ("origin", "ids")}
             for key in ("labels", "images"):
                 record[key] = sorted({*record[key], *start.record[key]})
         with workspace.creating("run", recipe.detector, options) as draft:

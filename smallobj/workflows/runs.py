@@ -10,7 +10,7 @@ from smallobj.detectors.recipes import GAN, MODES, Recipe
 from smallobj.errors import SmallObjError, counted, existing_folder, some, unknown
 from smallobj.files import RECORD, Stored, fingerprint, read_record, shown, writing
 from smallobj.structures import Dataset, Detections, Objects, Sample
-from smallobj.training.tiles import Tiling
+from smallobj.tiling import Tiling
 from smallobj.workflows.options import Options
 from smallobj.workflows.source import Source
 from smallobj.workflows.workspace import Workspace
@@ -31,7 +31,7 @@ def only_classes(
     def narrowed(objects: Objects) -> Objects:
         return replace(objects, labels=labels[objects.labels])[labels[objects.labels] >= 0]
 
-    return [replace(sample, objects=narrowed(sample.objects)) for sample in samples]
+    return [replace(sample, objects=narrowed(sample.objects), details=()) for sample in samples]
 
 
 def label_mark(sample: Sample) -> str:
@@ -67,6 +67,10 @@ class Run(Stored):
         return replace(self, mode=mode or self.mode)
 
     @property
+    def gan_mode(self) -> str | None:
+        return self.mode if self.recipe.has_gan else None
+
+    @property
     def classes(self) -> list[str]:
         return list(self.record["classes"])
 
@@ -80,15 +84,21 @@ class Run(Stored):
         mode = f", {self.mode}" * self.recipe.has_gan
         return f"{self.recipe.words} on {self.record['source']}, seed {self.record['seed']}{mode}"
 
+    def ids(self, origin: str | None = None) -> set[str]:
+        """The images that it or the run that it started from learnt from, in one dataset or all."""
+        parts = (part for part in ("", "start_") if f"{part}ids" in self.record)
+        own = (part for part in parts if origin in (None, self.record[f"{part}origin"]))
+        return {id_ for part in own for id_ in self.record[f"{part}ids"]}
+
     def learnt_from(self, source: Source, samples: Sequence[Sample]) -> list[str]:
         """The ids of the samples that it knows by file, by labels, or in its dataset by id."""
-        files, marks, ids = (set(self.record[key]) for key in ("images", "labels", "ids"))
+        files, marks = (set(self.record[key]) for key in ("images", "labels"))
         ours = self.folder in (stored.folder for stored in source.workspace.results("run"))
-        own_dataset = ours and self.record["origin"] == source.origin
+        ids = self.ids(source.origin) if ours else set()
         return [
             sample.id
             for sample, file in zip(samples, source.photo_digests(samples), strict=True)
-            if file in files or label_mark(sample) in marks or (own_dataset and sample.id in ids)
+            if file in files or label_mark(sample) in marks or sample.id in ids
         ]
 
     def check_held_out(self, source: Source) -> None:

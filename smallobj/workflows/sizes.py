@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from smallobj.data.inventory import stamp
 from smallobj.data.splits import NoDefaultSplitsError
-from smallobj.data.voc_layout import stamp
-from smallobj.data.voc_write import Mirror, write_by_size
+from smallobj.data.writers import mirror_of
 from smallobj.errors import counted
 from smallobj.files import enclosing_copy, shown, write_record
 from smallobj.report.counts import BucketCounts, count_sizes
@@ -60,15 +60,19 @@ def _write(taken: Taken, splits: Mapping[str, Sequence[Sample]], notes: list[str
     workspace, sizes = Workspace(options.workspace), options.size_rule
     labels, classes = dataset.labels_of(options.classes), dataset.named(options.classes)
     source, samples = workspace.name_of(dataset.root), dataset.samples.values()
-    key = key_of(source, stamp(dataset.root), labels, str(sizes), list(splits), notes)
+    ids = {name: [sample.id for sample in own] for name, own in splits.items()}
+    key = key_of(source, stamp(dataset.root), labels, str(sizes), ids, notes)
     if options.out is None and (stored := workspace.find("sizes", key)):
         return stored.folder
+
+    def by_size(sample: Sample) -> list[list[int]]:
+        buckets = sizes.bucket_of(sizes.measure(sample.objects.boxes, [sample])).tolist()
+        rows = [n for n, label in enumerate(sample.objects.labels.tolist()) if label in labels]
+        return [[n for n in rows if buckets[n] == bucket] for bucket in range(len(BUCKETS))]
+
     with workspace.creating("sizes", dataset.root.name, options) as draft:
-        mirrors = [Mirror(dataset, draft.folder / bucket) for bucket in BUCKETS]
-        for sample in options.progress.track(samples, "Writing", len(samples)):
-            write_by_size(mirrors, sample, labels, sizes)
-        for mirror in mirrors:
-            mirror.copy(id_list.file for id_list in dataset.lists if id_list.split)
+        tracked = options.progress.track(samples, "Writing", len(samples))
+        mirror_of(dataset, draft.folder).write_parts(BUCKETS, tracked, by_size)
         copy = enclosing_copy(dataset.root)
         sections = data_sections(dataset, splits, copy, classes, sizes, workspace)
         facts = {"Dataset": shown(dataset.root), "Sizes": sizes.words}

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Literal
 
 from smallobj.augment.write import read_manifest
-from smallobj.data.splits import Split, Splits, choose_splits, identical_photos
-from smallobj.data.voc import read_dataset
-from smallobj.errors import SmallObjError, counted, some
+from smallobj.data.likeness import identical_photos
+from smallobj.data.reading import read_dataset
+from smallobj.data.splits import Split, Splits, choose_splits
+from smallobj.errors import SmallObjError, counted
 from smallobj.files import (
     Stored,
     enclosing_copy,
@@ -22,6 +23,7 @@ from smallobj.files import (
 from smallobj.parallel import ordered_map
 from smallobj.sizes import PAPER, Sizes
 from smallobj.structures import Dataset, Sample
+from smallobj.workflows.grouping import Grouping
 from smallobj.workflows.options import Options
 from smallobj.workflows.workspace import Workspace
 
@@ -97,7 +99,7 @@ class Source:
         return self.digests(sample.image_file for sample in samples if sample.image_file)
 
     def with_photos(self, split: Split) -> Split:
-        """A split without the samples that have no photo, which are noted."""
+        """A split without the samples that have no photo."""
         if not split.samples:
             raise SmallObjError(f"The split {split.name!r} has no images.")
         kept = tuple(sample for sample in split.samples if sample.image_file)
@@ -105,10 +107,6 @@ class Source:
             raise SmallObjError(
                 f"No photo was found for the labels of {split.name!r}, such as "
                 f"{shown(split.samples[0].label_file)}, and this command needs the pixels."
-            )
-        if lost := [shown(s.label_file) for s in split.samples if not s.image_file]:
-            self.notes.append(
-                f"Left out {counted(len(lost), 'label file')} without a photo: {some(lost)}."
             )
         return Split(split.name, kept)
 
@@ -126,14 +124,14 @@ class Taken:
         """Make the workspace remember what was given, once it is known to be sound."""
         workspace = Workspace(self.options.workspace)
         if self.role != "Newest copy":
-            workspace.record_dataset(self.dataset.root, train_split, eval_split)
+            workspace.record_dataset(self.dataset.root, train_split, eval_split, self.options)
         if self.new_sizes:
             workspace.record_sizes(str(self.options.size_rule))
 
 
 def _read(given: str | Path | None, options: Options, newest_copy: bool) -> Taken:
     if given is not None:
-        return Taken(read_dataset(given, options.progress), options, "Dataset")
+        return Taken(read_dataset(given, options.progress, options.skip_bad), options, "Dataset")
     workspace = Workspace(options.workspace)
     record = workspace.record()
     if record["dataset"] is None:
@@ -145,7 +143,12 @@ def _read(given: str | Path | None, options: Options, newest_copy: bool) -> Take
     path = workspace.path_of(record["dataset"])
     if not path.is_dir():
         raise SmallObjError(f"The recorded dataset {shown(path)} is gone. Name one as DATASET.")
-    dataset = read_dataset(path, options.progress)
+    options = replace(
+        options,
+        group_by=options.group_by or record.get("group_by"),
+        skip_bad=options.skip_bad or record.get("skip_bad", False),
+    )
+    dataset = read_dataset(path, options.progress, options.skip_bad)
     if newest_copy and any(
         c.record["source"] == record["dataset"] for c in workspace.results("copy")
     ):
@@ -170,6 +173,12 @@ def take_dataset(given: str | Path | None, options: Options, newest_copy: bool =
     )
 
 
+def folders_of(dataset: Dataset) -> set[Path]:
+    """Those that hold its files. A link may lead out of its root."""
+    samples = dataset.samples.values()
+    return {file.parent for s in samples for file in (s.label_file, s.image_file) if file}
+
+
 def _save_made_splits(workspace: Workspace, dataset: Dataset, splits: Splits) -> Path:
     name = f"{safe_name(dataset.root.name)}-{fingerprint([splits.train.ids, splits.eval.ids])[:8]}"
     folder = workspace.folder / "splits" / name
@@ -178,13 +187,15 @@ def _save_made_splits(workspace: Workspace, dataset: Dataset, splits: Splits) ->
     return folder
 
 
-def settle(taken: Taken, says: bool = True) -> Source:
+def settle(taken: Taken, says: bool = True, records: bool = True) -> Source:
     """Choose the splits, record them with the dataset, and say what was taken."""
     dataset, options = taken.dataset, taken.options
     workspace = Workspace(options.workspace)
-    splits = choose_splits(dataset, options.train_split, options.eval_split)
+    grouping = Grouping(dataset, options, workspace.folder / "splits" if records else None)
+    splits = choose_splits(dataset, options.train_split, options.eval_split, grouping)
     dataset.labels_of(options.classes)
-    taken.record(splits.train.name, splits.eval.name)
+    if records:
+        taken.record(splits.train.name, splits.eval.name)
     train, eval_ = (
         f"{split.name} ({counted(len(split.samples), 'image')})"
         for split in (splits.train, splits.eval)
@@ -192,15 +203,19 @@ def settle(taken: Taken, says: bool = True) -> Source:
     if says:
         uses = f"{train} to train on and {eval_} to score on"
         options.progress.say(f"{taken.role}: {shown(dataset.root)}, with {uses}.")
-    notes = list(dataset.notes)
+    notes = [*dataset.notes, *grouping.notes]
+    if options.group_by and not splits.made:
+        notes.append("The dataset lists its splits, so --group-by changes nothing.")
     if splits.made and splits.train.samples:
-        saved = shown(_save_made_splits(workspace, dataset, splits))
-        notes.append(f"No pair of splits is listed, so smallobj made {train} and {eval_}: {saved}.")
+        saved = f": {shown(_save_made_splits(workspace, dataset, splits))}" if records else ""
+        notes.append(f"No pair of splits is listed, so smallobj made {train} and {eval_}{saved}.")
     return Source(dataset, splits, workspace, options, notes)
 
 
-def open_source(given: str | Path | None, options: Options, newest_copy: bool = False) -> Source:
+def open_source(
+    given: str | Path | None, options: Options, newest_copy: bool = False, records: bool = True
+) -> Source:
     """Open a dataset for training, so with only the training samples that have photos."""
-    source = settle(take_dataset(given, options, newest_copy))
+    source = settle(take_dataset(given, options, newest_copy), records=records)
     source.splits = replace(source.splits, train=source.with_photos(source.splits.train))
     return source

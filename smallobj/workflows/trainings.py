@@ -12,6 +12,7 @@ from smallobj.progress import SILENT
 from smallobj.report.page import PAGE
 from smallobj.training.team import Team
 from smallobj.workflows.advice import changed_source_notes
+from smallobj.workflows.exam import note_unlearnt
 from smallobj.workflows.generators import newer_generator_notes
 from smallobj.workflows.options import DEFAULTS, Options
 from smallobj.workflows.run_making import Training, fitted_to, gap_in, originals_of
@@ -73,6 +74,7 @@ def training_for(source: Source, choices: Choices, from_run: str | Path | None) 
     if set(options.classes or start.classes) != set(start.classes):
         raise SmallObjError(f"--from-run keeps the run's classes: {some(start.classes, 30)}.")
     source.dataset.labels_of(start.classes)
+    note_unlearnt(start, source)
     source.options = replace(options, classes=start.classes)
     start.check_held_out(source)
     pairs = recipe_for(choices | {"detector": GAN, "recipe": start.recipe.name}).pairs

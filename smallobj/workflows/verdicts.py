@@ -64,6 +64,8 @@ class ComparisonResult:
     baseline: str
     objects: dict[str, int]
     steps: int | None
+    gan_steps: int | None
+    mode: str | None
     convergence: Convergence | None
     scoring: Scoring
     dataset: Path
@@ -99,6 +101,8 @@ class Trained:
     """What only a comparison of smallobj's own runs has."""
 
     steps: int
+    gan_steps: int | None
+    mode: str | None
     words: str
     half_steps: int
     half_map: dict[str, float | None]
@@ -226,6 +230,8 @@ def conclude(
         baseline=baseline,
         objects=scores.totals,
         steps=trained.steps if trained else None,
+        gan_steps=trained.gan_steps if trained else None,
+        mode=trained.mode if trained else None,
         convergence=convergence,
         scoring=exam.scoring,
         dataset=source.dataset.root,

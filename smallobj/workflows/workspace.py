@@ -25,6 +25,7 @@ from smallobj.workflows.options import Options
 _SHELVES = {
     "sizes": "sizes",
     "copy": "copies",
+    "tiles": "tiles",
     "generator": "generators",
     "run": "runs",
     "predictions": "predictions",
@@ -50,9 +51,13 @@ class Workspace:
     def _update(self, **changes: object) -> None:
         write_record(self.folder, "workspace", {**self.record(), **changes})
 
-    def record_dataset(self, root: Path, train_split: str | None, eval_split: str | None) -> None:
+    def record_dataset(
+        self, root: Path, train_split: str | None, eval_split: str | None, options: Options
+    ) -> None:
         """Make this the dataset that commands take when they are given none."""
-        self._update(dataset=self.name_of(root), train_split=train_split, eval_split=eval_split)
+        splits = {"train_split": train_split, "eval_split": eval_split}
+        reading = {"group_by": options.group_by, "skip_bad": options.skip_bad}
+        self._update(dataset=self.name_of(root), **splits, **reading)
 
     def record_sizes(self, rule: str) -> None:
         """Make this what small means to the commands that are given no rule."""
@@ -94,26 +99,37 @@ class Workspace:
         """The checkpoint of the training with this key."""
         return self.folder / "unfinished" / f"{key}.safetensors"
 
-    def check_out(self, kind: str, options: Options, inputs: Iterable[Path] = ()) -> None:
+    def check_out(
+        self, kind: str, options: Options, inputs: Iterable[Path] = (), dataset: Path | None = None
+    ) -> None:
         """Refuse an `--out` that would harm a dataset, an input, the workspace or a result."""
         if options.out is None:
             return
         out, recorded = Path(options.out).resolve(), self.record()["dataset"]
+        datasets = [*filter(None, (dataset, recorded and self.path_of(recorded)))]
+        if any(root.is_relative_to(out) for root in datasets):
+            raise SmallObjError(f"--out {shown(out)} holds the dataset, which is never changed.")
         for path in (path for path in inputs if path.resolve().is_relative_to(out)):
             raise SmallObjError(f"--out {options.out} holds {shown(path)}. Choose a new folder.")
-        datasets = [self.path_of(recorded)] if recorded else []
-        if any(dataset.is_relative_to(out) for dataset in datasets):
-            raise SmallObjError(f"--out {shown(out)} holds the dataset, which is never changed.")
         datasets += [copy.folder for copy in [enclosing_copy(out.parent)] if copy]
-        for dataset in filter(out.is_relative_to, datasets):
+        for root in filter(out.is_relative_to, datasets):
             # A workspace in the dataset's folder is not part of the dataset.
-            if not (dataset in self.folder.parents and out.is_relative_to(self.folder)):
+            if not (root in self.folder.parents and out.is_relative_to(self.folder)):
                 raise SmallObjError(
                     f"--out {shown(out)} lies in a dataset, which is never changed."
                 )
         if self.folder.is_relative_to(out):
             raise SmallObjError(f"--out {shown(out)} holds the workspace. Choose a new folder.")
         check_free(out, kind, options.overwrite)
+
+    def place(self, kind: str, name: str, options: Options, home: Path | None = None) -> Path:
+        """Where a new result would go."""
+        self.check_out(kind, options)
+        if options.out is not None:
+            return Path(options.out).resolve()
+        shelf = (home or self.folder) / _SHELVES[kind]
+        numbers = [int(m[0]) for p in shelf.glob("*") if (m := re.match(r"\d+", p.name))]
+        return shelf / f"{max(numbers, default=0) + 1:03d}-{safe_name(name)}"
 
     @contextmanager
     def creating(
@@ -124,14 +140,6 @@ class Workspace:
         Without `--out`, that place is a new numbered folder under `home` or the workspace.
         """
 
-        def place() -> Path:
-            self.check_out(kind, options)
-            if options.out is not None:
-                return Path(options.out).resolve()
-            shelf = (home or self.folder) / _SHELVES[kind]
-            numbers = [int(m[0]) for p in shelf.glob("*") if (m := re.match(r"\d+", p.name))]
-            return shelf / f"{max(numbers, default=0) + 1:03d}-{safe_name(name)}"
-
-        with staged(place) as draft:
+        with staged(lambda: self.place(kind, name, options, home)) as draft:
             yield draft
         self.remember(draft.folder)

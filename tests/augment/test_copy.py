@@ -17,6 +17,7 @@ from builders import (
 )
 from smallobj import Options, SmallObjError, oversample, read_dataset
 from smallobj.data.splits import choose_splits
+from smallobj.workflows.source import open_source
 
 DRONE = [("drone", (10, 20, 20, 30))]
 
@@ -86,7 +87,7 @@ def test_a_copy_of_any_layout_without_lists_reads_back_with_its_splits(tmp_path,
         names["split"] = ("train", "test")[n % 2]
         put(tmp_path / "d" / label.format(**names), xml_text(DRONE))
         put(tmp_path / "d" / image.format(**names), picture(DRONE, (100, 60), n))
-    source = choose_splits(read_dataset("d"))
+    source = open_source("d", Options()).splits
     copy = read_dataset(oversample("d", strategy="mosaic").copy)
     splits = choose_splits(copy)
     assert copy.notes == () and not splits.made and set(splits.eval.ids) == set(source.eval.ids)

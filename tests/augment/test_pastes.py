@@ -23,7 +23,6 @@ from smallobj.augment.plan import GAP, FreeSpace
 from smallobj.augment.settings import Pasting
 from smallobj.data.splits import choose_splits
 from smallobj.sizes import PAPER
-from smallobj.structures import Objects, Sample
 
 SPLITS = {"train": "a", "val": "z"}
 
@@ -200,7 +199,7 @@ def test_free_space_is_found_exactly_when_there_is_some():
     for _ in range(150):
         corners = rng.uniform(0, 30, (5, 2))
         rects = np.hstack([corners, np.minimum(corners + rng.uniform(1, 16, (5, 2)), 36)])
-        space = FreeSpace(Sample("a", 36, 36, Objects.plain(rects, [0] * 5), Path()))
+        space = FreeSpace(36, 36, np.array(rects, float))
         barred = np.zeros((36, 36), bool)
         for x0, y0, x1, y1 in np.hstack([np.floor(rects[:, :2]), np.ceil(rects[:, 2:])]).astype(
             int

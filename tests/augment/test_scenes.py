@@ -90,7 +90,7 @@ def crowds(seed):
         sides = np.maximum(frame * np.exp(rng.uniform(-4, 0, (count, 2))), 1)
         corners = rng.random((count, 2)) * (frame - sides)
         boxes, flags = np.hstack([corners, corners + sides]), rng.random((2, count)) < 0.2
-        objects = Objects(boxes, rng.integers(3, size=count), *flags)
+        objects = Objects(boxes, rng.integers(3, size=count), *flags, np.zeros(count, bool))
         samples.append(Sample(str(number), *frame.tolist(), objects, Path(f"{number}.xml")))
     return Dataset(Path(), tuple("abc"), {s.id: s for s in samples}, {}), samples
 

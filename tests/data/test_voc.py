@@ -1,4 +1,3 @@
-import json
 import sys
 import unicodedata
 
@@ -7,12 +6,13 @@ import pytest
 from PIL import Image, ImageOps
 
 from builders import make_voc, picture, put, read_objects, xml_text
-from smallobj import Options, SmallObjError, read_dataset, split_sizes
+from smallobj import SmallObjError, read_dataset, split_sizes
 from smallobj.data.images import convert, read_pixels
 
 BOX = (10, 20, 20, 30)
 DRONE = [("drone", BOX)]
 CLEAN = xml_text(DRONE)
+TURNED = "<attributes><attribute><name>rotation</name><value>30.0</value></attribute></attributes>"
 
 
 def only_sample(root):
@@ -81,6 +81,8 @@ def test_safe_repairs_are_made_and_reported(tmp_path, text, box, word):
         (CLEAN.replace(">drone<", "><"), "name"),
         (CLEAN.replace("<difficult>0", "<difficult>maybe"), "maybe"),
         (CLEAN.replace("bndbox", "robndbox"), "rotated"),
+        (CLEAN.replace("bndbox", "rotated_bndbox"), "rotated"),
+        (CLEAN.replace("<bndbox>", f"{TURNED}<bndbox>"), "rotated"),
         (CLEAN.replace("object>", "Object>"), "outside an"),
         (
             CLEAN.replace("<object>", "<all><object>").replace("</object>", "</object></all>"),
@@ -201,8 +203,8 @@ def test_a_rotation_that_nothing_decides_is_refused(tmp_path, name):
 def test_a_photo_that_is_cut_short_is_refused(tmp_path, suffix):
     photo = make_voc(tmp_path, {"a": DRONE}, suffix=suffix) / f"JPEGImages/a{suffix}"
     photo.write_bytes(photo.read_bytes()[:-300])
-    with pytest.raises(SmallObjError, match=f"a{suffix}"):
-        read_pixels(only_sample(tmp_path))
+    with pytest.raises(SmallObjError, match=f"a{suffix}.*cut short"):
+        read_dataset(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -240,19 +242,3 @@ def test_boxes_and_text_survive_writing(tmp_path):
     assert set(names) == {"R&D <缺口>"} and flags == (False, True) * 15
     assert np.allclose(written_boxes, rects, atol=1e-6)
     assert written.read_text("utf-8").count("<pose>Left</pose>") == 30
-
-
-def test_the_messy_voc_cases(shared):
-    cases = json.loads((shared / "messy/expected.json").read_text("utf-8"))
-    for name in (name for name in cases if name.startswith("voc")):
-        root, case = shared / "messy" / name, cases[name]
-        if "refused_naming" in case:
-            with pytest.raises(SmallObjError, match=case["refused_naming"]):
-                read_dataset(root)
-            continue
-        result = split_sizes(root, Options(out=name))
-        found = [
-            o for file in (result.annotations / "small").rglob("*.xml") for o in read_objects(file)
-        ]
-        assert [[n, hard, b[0] + 1, b[1] + 1, *b[2:]] for n, b, hard in found] == case["objects"]
-        assert bool(read_dataset(root).notes) == case["reported"]

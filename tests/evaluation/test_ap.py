@@ -16,7 +16,7 @@ from smallobj.structures import Detections, Objects, Sample
 def sample(boxes, labels=None, difficult=None):
     boxes, no = np.array(boxes, float).reshape(-1, 4), np.zeros(len(boxes), bool)
     labels = np.zeros(len(boxes), int) if labels is None else labels
-    objects = Objects(boxes, labels, no if difficult is None else np.array(difficult), no)
+    objects = Objects(boxes, labels, no if difficult is None else np.array(difficult), no, no)
     return Sample("a", 0, 0, objects, Path())
 
 

@@ -6,9 +6,9 @@ import torch
 from builders import COLOURS, make_voc
 from smallobj import boxes, read_dataset
 from smallobj.progress import SILENT
+from smallobj.tiling import Tiling
 from smallobj.training.compute import choose_compute
 from smallobj.training.inference import Finder
-from smallobj.training.tiles import Tiling
 from smallobj.training.views import Pyramid, ShorterSide, Square
 
 

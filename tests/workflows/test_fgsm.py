@@ -66,7 +66,7 @@ def test_saved_images_differ_inside_the_boxes_alone_and_raise_the_loss(trained, 
     assert "Reusing" in smallobj_cli("oversample", source, *words).err
 
 
-def test_the_weakest_class_is_chosen_without_the_evaluation_split(trained, tmp_path):
+def test_the_weakest_class_is_chosen_without_the_evaluation_split(trained, tmp_path, smallobj_cli):
     source = shutil.copytree(trained[0], tmp_path / "d")
     for id_ in listed(source, "train"):
         file = source / f"Annotations/{id_}.xml"
@@ -75,10 +75,24 @@ def test_the_weakest_class_is_chosen_without_the_evaluation_split(trained, tmp_p
         file.write_text(file.read_text().replace("</annotation>", f"{unseen}</annotation>"))
     for id_ in listed(source, "val"):
         file = source / f"Annotations/{id_}.xml"
-        file.write_text(file.read_text().replace("kite", "drone"))
-    result = oversample(source, fgsm="weakest", run=trained[1].run, amount=0.2)
-    assert (result.fgsm.class_name, result.new_images) == ("kite", 3)
-    assert "The weakest class is kite" in result.decision[0]
+        bird = unseen.replace("kite", "bird") * 100
+        file.write_text(file.read_text().replace("</annotation>", f"{bird}</annotation>"))
+    words = "--fgsm", "weakest", "--run", trained[1].run, "--amount", 0.2
+    out = smallobj_cli("oversample", source, *words).out
+    assert "The weakest class is kite" in out and "of kite in 3 new images" in out
+
+
+def test_it_raises_the_loss_of_a_hardly_trained_detector_too(voc):
+    run = train(voc, recipe="scratch", steps=20, batch=2).run
+    result = oversample(voc, fgsm="bird", run=run).fgsm
+    assert result.loss_after > result.loss_before
+
+
+def test_a_grey_photo_with_three_channels_stays_grey():
+    rng = np.random.default_rng(0)
+    photo = rng.integers(50, 200, (9, 9, 1), np.uint8).repeat(3, axis=2)
+    pixels, step = stepped(photo, (2, 2, 7, 7), rng.normal(size=(5, 5, 3)), 4)
+    assert step == 4 and (pixels == pixels[..., :1]).all()
 
 
 def test_it_goes_with_a_strategy_and_the_advice_repeats_both(trained):

@@ -2,7 +2,9 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from builders import make_voc, random_voc, tree
 from smallobj import Options, Progress, SmallObjError, compare, evaluate, predict, train
@@ -47,13 +49,19 @@ def test_it_builds_on_the_finished_plain_run_and_then_needs_it_no_more(voc):
 def test_compare_takes_it(voc):
     result = compare(voc, strategies=[1], seeds=1, mode="ensemble", **GAN)
     assert all("ensemble" in arm.runs[0].predictions.name for arm in result.arms.values())
+    assert (result.mode, result.gan_steps) == ("ensemble", 2)
+    assert "ensemble" in result.report.read_text()
 
 
 def test_it_starts_from_another_datasets_run_and_remembers_that_runs_images(voc, tmp_path):
     other = random_voc(tmp_path / "other", seed=1)
     plain = train(other, Options(classes=["bird", "kite"]), **RCNN, anchors="paper").run
     result = evaluate(voc, from_run=plain, gan_steps=3)
-    assert set(result.ap) == {"bird", "kite"}
+    assert set(result.ap) == {"bird", "kite"} and "did not learn drone" in " ".join(result.notes)
+    for file in (other / "Annotations").iterdir():
+        file.write_text(file.read_text().replace("</xmax>", ".5</xmax>"))
+    for file in (other / "JPEGImages").iterdir():
+        Image.open(file).save(file, compress_level=1)
     recipe = record(result.run)["recipe"]
     assert (recipe["anchors"], recipe["gan_steps"], recipe["pairs"]) == ("paper", 3, True)
     with pytest.raises(SmallObjError, match="only images that are trained on"):
@@ -68,6 +76,10 @@ def test_a_run_that_has_seen_the_evaluation_split_is_no_start(voc):
 
 @pytest.mark.parametrize("step", [1, 24], ids=["pretraining", "contest"])
 def test_it_goes_on_in_any_phase(voc, monkeypatch, step):
+    class Hears(Progress):
+        def say(self, message):
+            heard.append(message)
+
     class Stops(Progress):
         def track(self, items, title, total):
             for number, item in enumerate(items):
@@ -75,12 +87,14 @@ def test_it_goes_on_in_any_phase(voc, monkeypatch, step):
                     raise KeyboardInterrupt
                 yield item
 
+    heard = []
     wanted = tree(train(voc, Options(device="cpu", workspace="whole"), **GAN, gan_steps=40).run)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(checkpoint, "SECONDS", 0)
         train(voc, Options(device="cpu", progress=Stops()), **GAN, gan_steps=40)
     assert [*Path("smallobj-work/unfinished").iterdir()]
-    resumed = tree(train(voc, Options(device="cpu"), **GAN, gan_steps=40).run)
+    resumed = tree(train(voc, Options(device="cpu", progress=Hears()), **GAN, gan_steps=40).run)
+    assert any(message.startswith("Going on from step") for message in heard)
     assert all(resumed[name] == wanted[name] for name in ("weights.safetensors", "losses.csv"))
 
 
@@ -107,3 +121,12 @@ def test_its_limits_follow_the_sizes(tmp_path):
     source = make_voc(tmp_path / "d", dict.fromkeys("ab", scene), {"train": "a", "val": "b"})
     limits = [train(source, Options(sizes=s), **GAN).recipe.limits for s in ("10%,30%", "paper")]
     assert limits == [(10, 30), (32, 32)]
+
+
+def test_a_big_object_in_a_halved_photo_is_not_small_and_one_object_makes_no_gap(tmp_path):
+    scene = [("bird", (0, 0, 8, 8)), ("bird", (40, 0, 200, 160))]
+    splits = {"train": "a", "val": "b"}
+    source = make_voc(tmp_path / "d", dict.fromkeys("ab", scene), splits, (200, 160))
+    result = train(source, Options(sizes="64,128"), **GAN)
+    shown = np.array([[0, 0, 1, result.recipe.limits[0]]])
+    assert not result.recipe.view.answers_for(shown, 1) and result.feature_gap is None

@@ -1,0 +1,58 @@
+"""The labels of an image's tiles."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from smallobj import boxes
+from smallobj.boxes import Rect
+from smallobj.data import outlines
+from smallobj.structures import Labels, Sample
+from smallobj.tiling import Tiling
+
+DIFFICULT_BELOW = 0.5
+"""An object that a tile shows a smaller share of is flagged difficult."""
+_THINNEST = 0.5
+"""A cut must leave more pixels than this, each way."""
+
+
+@dataclass(frozen=True, eq=False)
+class Cutting:
+    """One tile of a photo, with labels in its own pixels."""
+
+    window: Rect
+    labels: Labels
+    whole: frozenset[int]
+    """The photo's objects that it does not cut."""
+
+    @property
+    def tag(self) -> str:
+        return f"_x{self.window[0]}_y{self.window[1]}"
+
+
+def _cutting(sample: Sample, window: Rect, least_visible: float) -> Cutting:
+    rows = np.flatnonzero(boxes.intersection(np.array(window), sample.objects.boxes) > 0)
+    objects, details = sample.objects[rows], [*sample.labels.at(rows.tolist()).details]
+    full = objects.boxes - window[:2] * 2
+    shown = boxes.clip(full, *boxes.extent(window))
+    cut = (shown != full).any(axis=1)
+    for number, detail in enumerate(details) if sample.details else ():
+        details[number] = own = outlines.within(detail, window)
+        if cut[number] and outlines.rings_of(detail):
+            # A polygon tells where the part that is left lies, and whether there is any.
+            left = outlines.bounds_of(own.outline) if own.outline else np.zeros(4)
+            shown[number] = left.clip([*shown[number, :2]] * 2, [*shown[number, 2:]] * 2)
+    visible = boxes.area(shown) / boxes.area(full)
+    difficult = objects.difficult | (visible < DIFFICULT_BELOW)
+    objects = replace(objects, boxes=shown, difficult=difficult, truncated=objects.truncated | cut)
+    seen = (shown[:, 2:] - shown[:, :2]).min(axis=1, initial=np.inf) > _THINNEST
+    kept = np.flatnonzero(~cut | (seen & ((visible >= least_visible) | objects.crowd)))
+    labels = Labels(objects, details).at(kept.tolist())._replace(rows=rows[kept].tolist())
+    return Cutting(window, labels, frozenset(rows[~cut].tolist()))
+
+
+def cuttings(sample: Sample, tiling: Tiling, least_visible: float) -> Iterator[Cutting]:
+    """All tiles of a photo. A part of an object is labelled from the least visible share on."""
+    for tile in tiling.tiles((sample.width, sample.height)):
+        yield _cutting(sample, tile.window, least_visible)

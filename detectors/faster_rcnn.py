@@ -12,7 +12,7 @@ from smallobj.detectors.anchors import Coding, middles_and_sides
 from smallobj.detectors.matching import Truth, overlaps, sample
 from smallobj.detectors.proposals import ProposalNetwork, box_loss
 from smallobj.detectors.regions import Cells
-from smallobj.detectors.suppression import at_once, suppress
+from smallobj.detectors.suppression import suppress
 from smallobj.training.contract import Detector, Found, Losses, Target, size_of
 from smallobj.training.views import Size
 
@@ -148,9 +148,6 @@ class FasterRcnn(Detector):
         cells, size = self.cells(images), size_of(images)
         regions = self.proposals.propose(cells, size)
         return found_in(regions, self.head.answer(self.head.pooled(cells, regions)), size)
-
-    def never_waits(self, images: int, size: Size, device: torch.device) -> bool:
-        return at_once(images, self.proposals.counts(size)[0], device)
 
     def can_match(self, boxes: Tensor, size: Size) -> Tensor:
         return self.proposals.fits(boxes, size)[0].amax(dim=1) >= self.proposals.rules.positive_iou

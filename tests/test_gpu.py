@@ -1,7 +1,5 @@
 import shutil
-from dataclasses import replace
 
-import numpy as np
 import pytest
 import timm
 import torch
@@ -18,14 +16,10 @@ from smallobj import (
     train_dcgan,
 )
 from smallobj.detectors.build import load_detector
-from smallobj.detectors.networks import build_detector
-from smallobj.detectors.recipes import DETECTORS, recipe_for
+from smallobj.detectors.recipes import DETECTORS
 from smallobj.detectors.suppression import suppress
 from smallobj.training import checkpoint
-from smallobj.training.batches import Lesson
 from smallobj.training.compute import Compute, choose_compute
-from smallobj.training.learner import Learner
-from smallobj.training.schedule import Schedule
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 CARD = Options(device="cuda")
@@ -82,34 +76,6 @@ def test_a_single_shot_loss_never_waits_for_the_card(voc, recipe):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert losses["box"] > 0
-
-
-@pytest.mark.parametrize("detector", DETECTORS[:3])
-def test_replayed_steps_learn_what_plain_ones_do(detector):
-    recipe, rng = recipe_for({"detector": detector, "recipe": "scratch"}), np.random.default_rng(0)
-    compute, batches, results = Compute(torch.device("cuda"), torch.float32), [], []
-    # The recording is made, reused, made anew, passed over for a dense batch, and used again.
-    for count in (3, 9, 40, 5000, 2):
-        starts = rng.uniform(0, 80, (count, 2))
-        boxes = np.hstack([starts, starts + rng.uniform(8, 48, (count, 2))])
-        lesson = Lesson(boxes, rng.integers(2, size=count), rng.random(count) < 0.1)
-        batches.append((torch.randint(255, (4, 128, 128, 3), dtype=torch.uint8), [lesson] * 4))
-    for replays in (True, False):
-        with compute.session(0):
-            model = build_detector(replace(recipe, ratios=(0.5, 1, 2)), 2, pretrained=False)
-            learner = Learner(model, Schedule(5, 1e-3, 1e-3, 0, drops=(5,)), compute, replays)
-            before = torch.cat([value.flatten() for value in model.state_dict().values()])
-            for step, batch in enumerate(batches):
-                compute.seed(step)
-                learner.learn(batch, step)
-        results.append(torch.cat([v.flatten() for v in model.state_dict().values()]) - before)
-        counted = [v.item() for k, v in model.state_dict().items() if "batches_tracked" in k]
-        assert set(counted) == {5}
-    weights = torch.cat(
-        [torch.full((v.numel(),), "weight" in k) for k, v in model.state_dict().items()]
-    )
-    replayed, plain = (change.cpu()[weights] for change in results)
-    assert (replayed - plain).norm() < (0.5 if recipe.two_stage else 0.02) * plain.norm()
 
 
 def test_the_card_suppresses_as_the_processor_does():

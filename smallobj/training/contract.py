@@ -37,10 +37,6 @@ class Detector(nn.Module):
     def detections(self, images: Tensor) -> list[Found]:
         raise NotImplementedError
 
-    def never_waits(self, images: int, size: Size, device: torch.device) -> bool:
-        """Whether the losses of such a batch need no answer from a card, so it can record them."""
-        return not self.selects
-
     def can_match(self, boxes: Tensor, size: Size) -> Tensor:
         """Which boxes in a picture of this size fit an anchor well enough to be given it by rule.
 

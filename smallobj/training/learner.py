@@ -1,16 +1,14 @@
 """One step of training: the passes through a detector, and its optimiser."""
 
-from collections.abc import Sequence
 from itertools import chain
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from smallobj.training.compute import Compute
-from smallobj.training.contract import Detector, Losses, Target, as_input, as_targets
+from smallobj.training.contract import Detector, Losses, as_input, as_targets
 from smallobj.training.loader import Batch
-from smallobj.training.replay import Recording, can_replay
 from smallobj.training.schedule import Schedule
 
 
@@ -32,11 +30,9 @@ def _optimiser(model: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
 
 
 class Learner:
-    """A detector with its optimiser. A single card replays the passes if shapes are steady."""
+    """A detector with its optimiser."""
 
-    def __init__(
-        self, model: Detector, schedule: Schedule, compute: Compute, steady_shapes: bool = True
-    ) -> None:
+    def __init__(self, model: Detector, schedule: Schedule, compute: Compute) -> None:
         if compute.team.size > 1 and compute.device.type == "cuda":
             nn.SyncBatchNorm.convert_sync_batchnorm(model)
         compute.place(model.train())
@@ -46,25 +42,13 @@ class Learner:
         self._shared: nn.Module = model
         if compute.team.size > 1:
             self._shared = DistributedDataParallel(model, find_unused_parameters=model.selects)
-        self._records = steady_shapes and compute.device.type == "cuda" and compute.team.size == 1
-        self._recording: Recording | None = None
-
-    def _passes(self, pictures: Tensor, targets: Sequence[Target]) -> Losses:
-        with self.compute.autocast():
-            losses: Losses = self._shared(as_input(pictures, self.compute.device), targets)
-        self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
-        return {name: loss.detach() for name, loss in losses.items()}
 
     def _gradients(self, batch: Batch) -> Losses:
-        (images, height, width), device = batch[0].shape[:3], self.compute.device
-        replays = self._records and self.model.never_waits(images, (width, height), device)
-        if not (replays and can_replay(batch)):
-            return self._passes(batch[0], as_targets(batch[1]))
-        if not (self._recording and self._recording.suits(batch)):
-            # The old recording gives its memory up first.
-            self._recording = None
-            self._recording = Recording(self.model, self._passes, batch, device)
-        return self._recording.replay(batch)
+        images = as_input(batch[0], self.compute.device)
+        with self.compute.autocast():
+            losses: Losses = self._shared(images, as_targets(batch[1]))
+        self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
+        return {name: loss.detach() for name, loss in losses.items()}
 
     def learn(self, batch: Batch, step: int) -> Losses:
         """Take one step. On a GPU this returns before the work is done."""

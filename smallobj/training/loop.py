@@ -111,7 +111,7 @@ def fit(model: Detector, batches: Batches, schedule: Schedule, place: Workplace)
     """Train the detector, or go on from its checkpoint. Call it inside `Compute.session`."""
     compute, team = place.compute, place.compute.team
     steady = not (model.selects or isinstance(batches.view, ShorterSide))
-    learner = Learner(model, schedule, compute, steady)
+    learner = Learner(model, schedule, compute)
     checkpoint = Checkpoint(place.checkpoint, model, learner.optimiser, learner.scaler, team)
     own = replace(batches, share=team.part_of(batches.batch))
 

@@ -18,9 +18,8 @@ from smallobj.detectors.ssd300 import Ssd300, levels_for
 from smallobj.detectors.vgg import Vgg16
 from smallobj.training.batches import Lesson
 from smallobj.training.compute import choose_compute
-from smallobj.training.contract import as_input, as_targets
+from smallobj.training.contract import as_input
 from smallobj.training.learner import Learner
-from smallobj.training.replay import as_table, targets_in
 from smallobj.training.schedule import Schedule
 
 PLAIN = DETECTORS[:3]
@@ -195,18 +194,6 @@ def test_background_is_learnt_from():
             learner.learn((images, [Lesson(*lesson)] * 2), step) for step in range(6)
         )
         assert last["class"] < first["class"] and last["box"] == 0
-
-
-def test_the_empty_boxes_that_fill_a_recording_change_no_loss(monkeypatch):
-    # Regions are sampled by random keys, which must not depend on how many regions there are.
-    images = torch.rand(2, 3, 300, 300)
-    monkeypatch.setattr(torch, "rand", lambda shape, **_: torch.arange(shape[1]) * 0.618 % 1)
-    boxes = np.array([[20.0, 20, 180, 200], [200, 30, 230, 70], [9, 220, 99, 290]])
-    lessons = [Lesson(boxes[:n], np.arange(n) % 2, np.arange(n) == 2) for n in (3, 0)]
-    for model in light_detectors():
-        plain = model(images, as_targets(lessons))
-        filled = model(images, targets_in(as_table(lessons, 16)))
-        assert all(plain[name] > 0 and plain[name].isclose(filled[name]) for name in plain)
 
 
 def test_an_ignored_object_is_neither_found_nor_background():

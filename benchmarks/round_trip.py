@@ -33,9 +33,7 @@ def main(root, scratch):
         print(f"to {to}: {time.perf_counter() - start:.1f} s")
     before, after = content(root), content(folder)
     changed = sum(before.get(id_) != after.get(id_) for id_ in before.keys() | after.keys())
-    print(
-        f"{len(before):,} images, {sum(map(len, before.values())):,} boxes, {changed} images changed"
-    )
+    print(f"{len(before):,} images, {sum(map(len, before.values())):,} boxes, {changed} changed")
 
 
 if __name__ == "__main__":

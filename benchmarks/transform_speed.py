@@ -20,7 +20,7 @@ from smallobj.data.images import convert, read_pixels
 PHOTOS = 500
 
 
-def peer(mode, photos, crops):
+def peer(mode, masks, photos, crops):
     """It gets its donors cut out, and chosen in advance."""
     os.environ |= dict.fromkeys(("ALBUMENTATIONS_NO_TELEMETRY", "ALBUMENTATIONS_OFFLINE"), "1")
     os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
@@ -30,7 +30,12 @@ def peer(mode, photos, crops):
     steps = [albumentations.CopyAndPaste(blend_mode=mode, p=1)]
     transform = albumentations.Compose(steps, bbox_params=boxes, telemetry=False)
     donors = [
-        {"image": crop, "mask": np.ones(crop.shape[:2], np.uint8), "bbox_labels": {"labels": 0}}
+        {"image": crop, "bbox_labels": {"labels": 0}}
+        | (
+            {"mask": np.ones(crop.shape[:2], np.uint8)}
+            if masks
+            else {"bbox": [0, 0, *crop.shape[1::-1]]}
+        )
         for crop in crops
     ]
     picks = np.random.default_rng(0).integers(len(donors), size=(len(photos), 9))
@@ -70,8 +75,9 @@ def main(root):
     jobs = {
         "smallobj, arrays": lambda: sum(len(ours.paste(*photo).boxes) for photo in photos),
         "smallobj, torchvision": lambda: sum(len(ours(*own)[1]["boxes"]) for own in as_tensors),
-        "CopyAndPaste, hard edges": peer("hard", photos, crops),
-        "CopyAndPaste, soft edges": peer("gaussian", photos, crops),
+        "CopyAndPaste, hard edges, boxes": peer("hard", False, photos, crops),
+        "CopyAndPaste, hard edges, masks": peer("hard", True, photos, crops),
+        "CopyAndPaste, soft edges": peer("gaussian", True, photos, crops),
     }
     before = sum(len(found) for _, found, _ in photos)
     for name, job in jobs.items():

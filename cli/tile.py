@@ -50,9 +50,9 @@ def _show(result: TilesResult) -> None:
 )
 @click.option(
     "--min-visible",
-    default=0.0,
-    show_default=True,
-    help="Give no label to a part of an object that is less than this share of it.",
+    type=float,
+    help="Give no label to a part of an object that is less than this share of it.  "
+    "[default: 0, or 0.25 in YOLO]",
 )
 @workflow(_show, only=_SHARED)
 def command(**arguments: Any) -> TilesResult:

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,10 +19,11 @@ from smallobj.augment.scatter import Menu
 from smallobj.augment.settings import NO_RULES, PASTE, PER_IMAGE, PasteRules, Pasting
 from smallobj.boxes import Floats, Ints, area, region
 from smallobj.data.images import Pixels, convert
+from smallobj.data.split_names import role_of
 from smallobj.errors import SmallObjError
 from smallobj.seeds import stream
 from smallobj.workflows.options import DEFAULTS, Options
-from smallobj.workflows.source import open_source
+from smallobj.workflows.source import Source, settle, take_dataset
 
 STOCK = 4096
 
@@ -33,6 +34,23 @@ class Pasted(NamedTuple):
     image: Pixels
     boxes: Floats
     labels: Ints
+
+
+def _source(dataset: str | Path, options: Options) -> Source:
+    """It prefers `train` to `trainval`, since the user's trainer may well be scored on `val`."""
+    taken = take_dataset(dataset, options)
+    named = (name for name, ids in taken.dataset.splits.items() if ids and role_of(name) == "train")
+    options = replace(taken.options, train_split=options.train_split or next(named, None))
+    return settle(replace(taken, options=options), records=False)
+
+
+def _check(image: Pixels, boxes: Floats, labels: Sized) -> None:
+    if not (isinstance(image, np.ndarray) and image.dtype in (np.uint8, np.uint16)):
+        raise SmallObjError("The transform needs an image of 8 or 16 bits: put it before ToDtype.")
+    if image.ndim not in (2, 3) or image.shape[2:] not in ((), (1,), (3,), (4,)):
+        raise SmallObjError(f"The transform needs (height, width, channels), not {image.shape}.")
+    if len(boxes) != len(labels) or (len(boxes) and (boxes.shape[1:] != (4,) or boxes.max() <= 1)):
+        raise SmallObjError("The transform needs boxes as (n, 4) pixels, and a label for each.")
 
 
 class PasteSmallObjects:
@@ -52,10 +70,13 @@ class PasteSmallObjects:
         flip: bool = False,
         stock: int = STOCK,
     ) -> None:
-        if rules.backgrounds or not labels or stock < 1:
-            raise SmallObjError("The transform needs labels and a stock, and takes no backgrounds.")
-        source = open_source(dataset, replace(options, classes=[*labels]), records=False)
-        data, samples, self.notes = source.dataset, source.splits.train.samples, source.notes
+        if not (isinstance(labels, Mapping) and labels):
+            raise SmallObjError('labels has the number of each class to paste, as in {"bird": 3}.')
+        if rules.backgrounds or stock < 1:
+            raise SmallObjError("The transform needs a stock, and takes no backgrounds.")
+        source = _source(dataset, replace(options, classes=[*labels]))
+        data, samples = source.dataset, source.with_photos(source.splits.train).samples
+        self.split, self.notes = source.splits.train.name, source.notes
         pasting = Pasting(PASTE, classes=(*labels,), seed=options.seed, rules=rules)
         outside = read_outside(data, rules, pasting.classes, self.notes)
         menu, rng = Menu(data, samples, pasting, source.sizes, outside, stock), stream(options.seed)
@@ -91,15 +112,7 @@ class PasteSmallObjects:
         return self._rng
 
     def _paste(self, image: Pixels, boxes: Floats) -> tuple[Pixels, list[Placement]]:
-        if image.dtype not in (np.uint8, np.uint16):
-            raise SmallObjError(
-                f"The transform needs 8 or 16 bits, not {image.dtype}: put it first."
-            )
-        if (image := np.atleast_3d(image)).ndim > 3 or image.shape[2] not in (1, 3, 4):
-            raise SmallObjError(
-                f"The transform needs (height, width, channels), not {image.shape}."
-            )
-        rng, rules = self._stream(), self._rules
+        image, rng, rules = np.atleast_3d(image), self._stream(), self._rules
         space = FreeSpace(image.shape[1], image.shape[0], boxes, rules.regions)
         picks = rng.integers(len(self._stock), size=rules.per_image or PER_IMAGE).tolist()
         chosen = [*placed(map(self._stock.__getitem__, picks), space, self._flip, rng, Counter())]
@@ -107,13 +120,14 @@ class PasteSmallObjects:
 
     def paste(self, image: Pixels, boxes: ArrayLike, labels: ArrayLike) -> Pasted:
         """For an RGB or grey array and its `(n, 4)` boxes, in pixels as `x0, y0, x1, y1`."""
-        own = np.asarray(boxes, np.float64).reshape(-1, 4)
-        new, chosen = self._paste(image, own)
+        own, numbers = np.asarray(boxes, np.float64), np.asarray(labels, np.int64).ravel()
+        _check(image, own, numbers)
+        new, chosen = self._paste(image, own := own.reshape(-1, 4))
         added = [placement.objects for placement in chosen]
         return Pasted(
             new.reshape(image.shape),
             np.concatenate([own, *(objects.boxes for objects in added)]),
-            np.concatenate([np.asarray(labels, np.int64), *(objects.labels for objects in added)]),
+            np.concatenate([numbers, *(objects.labels for objects in added)]),
         )
 
     def _masks(self, chosen: list[Placement], size: tuple[int, ...]) -> Pixels:
@@ -136,10 +150,18 @@ class PasteSmallObjects:
         if "keypoints" in target:
             raise SmallObjError("The transform adds no keypoints. `smallobj oversample` does.")
         is_pil = isinstance(image, Image.Image)
+        known = is_pil or (isinstance(image, torch.Tensor) and image.ndim == 3)
+        if not (known and isinstance(target, Mapping)) or "annotation" in target:
+            raise SmallObjError(
+                "The transform needs a PIL image or a tensor, and a dict with boxes and labels, as "
+                "wrap_dataset_for_transforms_v2 gives. For arrays, call its `paste`."
+            )
         pixels = np.asarray(image) if is_pil else image.permute(1, 2, 0).numpy()
         if is_pil and image.mode not in ("RGB", "RGBA", "L", "I;16"):
             pixels = np.asarray(image.convert("RGB"))
-        old = torch.as_tensor(target.get("boxes", ())).as_subclass(torch.Tensor).reshape(-1, 4)
+        old = torch.as_tensor(target.get("boxes", ())).as_subclass(torch.Tensor)
+        _check(pixels, old.double().numpy(), target.get("labels", ()))
+        old = old.reshape(-1, 4)
         form = getattr(getattr(target.get("boxes"), "format", None), "value", "xyxy").lower()
         pixels, chosen = self._paste(pixels, box_convert(old.double(), form, "xyxy").numpy())
         corners = np.array([own.target for own in chosen], np.float64).reshape(-1, 4)

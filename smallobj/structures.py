@@ -180,6 +180,7 @@ FINDINGS = {
     "no_names": ("Called the classes by their numbers, since nothing names them in {}", "folder"),
     "repeated_names": ("Added the number to {} with the name of another", "class"),
     "other_xml": ("Passed over XML that is not a VOC <annotation> in {}", "file"),
+    "other_tasks": ("Passed over {} for other tasks, which no copy has", "file"),
     "other_formats": ("Passed over the labels in {}", "other format"),
 }
 """What reading can report: for each kind, its words and what it counts."""

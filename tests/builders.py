@@ -211,8 +211,11 @@ def read_any(form, root):
     return found
 
 
-def assert_labels_fit(found):
-    """Each label lies on its class's colour, and nothing bright lies outside all labels."""
+def assert_labels_fit(found, rim=0):
+    """Each label lies on its class's colour, and nothing bright lies outside all labels.
+
+    Within `rim` pixels of the edge, a polygon's tip may be too thin for a label.
+    """
     for file, objects in found.items():
         pixels = read_rgb(file).astype(int)
         unlabelled = np.ptp(pixels, axis=2) > 110
@@ -224,7 +227,7 @@ def assert_labels_fit(found):
                 assert inside.mean(axis=(0, 1)).argmax() == np.argmax(COLOURS[name]), (file, box)
             if ring is not None:
                 assert abs(np.concatenate([ring.min(0), ring.max(0)]) - box).max() < 0.02
-        assert not unlabelled.any(), file
+        assert not unlabelled[rim : -rim or None, rim : -rim or None].any(), file
 
 
 def read_objects(path):

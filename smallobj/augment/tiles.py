@@ -13,8 +13,8 @@ from smallobj.tiling import Tiling
 
 DIFFICULT_BELOW = 0.5
 """An object that a tile shows a smaller share of is flagged difficult."""
-_THINNEST = 0.5
-"""A cut must leave more pixels than this, each way."""
+_THINNEST = 1
+"""A cut must leave this many pixels, each way."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ def _cutting(sample: Sample, window: Rect, least_visible: float) -> Cutting:
     visible = boxes.area(shown) / boxes.area(full)
     difficult = objects.difficult | (visible < DIFFICULT_BELOW)
     objects = replace(objects, boxes=shown, difficult=difficult, truncated=objects.truncated | cut)
-    seen = (shown[:, 2:] - shown[:, :2]).min(axis=1, initial=np.inf) > _THINNEST
+    seen = (shown[:, 2:] - shown[:, :2]).min(axis=1, initial=np.inf) >= _THINNEST
     kept = np.flatnonzero(~cut | (seen & ((visible >= least_visible) | objects.crowd)))
     labels = Labels(objects, details).at(kept.tolist())._replace(rows=rows[kept].tolist())
     return Cutting(window, labels, frozenset(rows[~cut].tolist()))

@@ -9,7 +9,7 @@ from typing import Any
 from unicodedata import normalize
 
 from smallobj.data import limits
-from smallobj.data.coco_records import id_text, read_annotation
+from smallobj.data.coco_records import class_names, id_text, read_annotation
 from smallobj.data.images import SUFFIXES, Header
 from smallobj.data.inventory import Inventory, Key, by_stem, folded, path_key, split_folder
 from smallobj.data.layout import Annotation, Entry, Layout, ids_of
@@ -54,7 +54,7 @@ def _open(path: Path, layout: Layout) -> _File | None:
     if not isinstance(document, dict) or not isinstance(document.get("images"), list):
         return None
     try:
-        classes = {id_text(c["id"]): str(c["name"]).strip() for c in document["categories"]}
+        classes = class_names(document["categories"])
         images = {id_text(i["id"]): i for i in document["images"] if i["file_name"].strip()}
         objects = defaultdict(list)
         for record in (records := document["annotations"]):
@@ -78,8 +78,9 @@ def _files(files: Inventory, layout: Layout) -> Iterator[_File]:
     main = {path.parent for path in files.coco if path.name.startswith(INSTANCES)}
     for path in files.coco:
         try:
-            aside = path.parent in main and path.name.startswith(_OTHER_TASKS)
-            if not aside and (file := _open(path, layout)):
+            if path.parent in main and path.name.startswith(_OTHER_TASKS):
+                layout.findings["other_tasks"].append(shown(path))
+            elif file := _open(path, layout):
                 yield file
         except SmallObjError as error:
             layout.problems.append(str(error))
@@ -123,11 +124,15 @@ def _claims(file: _File, files: Inventory, stems: dict[str, list[Key]]) -> Itera
         claim, fits = _Claim(file, place, parts, []), []
         for key in stems.get(folded(claim.stem), ()):
             for photo in files.images[key]:
+                exact = folded(photo.name) == folded(parts[-1])
+                # Pictures among the annotations are masks and previews.
+                apart = "annotations" not in map(str.lower, photo.parts[len(files.root.parts) :])
                 depth = 1 + _shared(parts[-2::-1], photo.parts[-2::-1])
                 at_home = roles is None or role_of(split_folder(key) or "") in roles
-                near = _shared(file.path.parts[:-1], photo.parts[:-1])
-                named = split_folder(key) == split, photo.name == parts[-1]
-                fits.append(((depth, at_home, near, *named), key, photo))
+                near = _shared(file.path.parts[:-1], photo.parts[:-1]), split_folder(key) == split
+                if exact or apart:
+                    fit = depth, at_home, exact, apart, near, photo.name == parts[-1]
+                    fits.append((fit, key, photo))
         if fits:
             best = max(fit for fit, *_ in fits)
             claim.photos = [(key, photo) for fit, key, photo in fits if fit == best]
@@ -178,6 +183,10 @@ def find_layout(files: Inventory) -> Layout:
     layout, stems = Layout(), by_stem(files.images)
     opened = [*_files(files, layout)]
     opened.sort(key=lambda f: role_of(split_of(f.path, files.root) or "") != "train")
+    renamed = (
+        name for file in opened for id_, name in file.classes.items() if name.endswith(f"({id_})")
+    )
+    layout.findings["repeated_names"] = [*dict.fromkeys(renamed)]
     layout.classes = lambda _: dict.fromkeys(n for file in opened for n in file.classes.values())
     claims = [claim for file in opened for claim in _claims(file, files, stems)]
     _settle(claims)

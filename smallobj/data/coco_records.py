@@ -27,6 +27,18 @@ def id_text(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
+def class_names(categories: Sequence[Record]) -> dict[str, str]:
+    """By id. A name that comes again gets its id added, unless the first is Roboflow's parent."""
+    names, taken = {}, set[str]()
+    for category in categories:
+        id_, name = id_text(category["id"]), category["name"]
+        name = id_text(name) if isinstance(name, int) else name.strip()
+        names[id_] = f"{name} ({id_})" if name in taken else name
+        if (id_, category.get("supercategory")) != ("0", "none"):
+            taken.add(name)
+    return names
+
+
 def _flag(record: Mapping[str, Any], key: str) -> bool:
     return str(record.get(key, 0)).lower() in ("1", "1.0", "true", "yes")
 

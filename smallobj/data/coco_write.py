@@ -1,7 +1,7 @@
 """Write COCO datasets."""
 
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import count
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from smallobj.data.coco import INSTANCES
-from smallobj.data.coco_records import id_text, records_of
+from smallobj.data.coco_records import class_names, id_text, records_of
 from smallobj.data.export import Export, Exported
 from smallobj.data.mirror import Member, Members, Mirror, Selections
 from smallobj.files import Record, read_json, safe_name, write_text
@@ -40,10 +40,9 @@ class _Document:
 
     @cached_property
     def _category_ids(self) -> list[Any]:
-        """By label. Of two categories with one name, it is the one that has more objects."""
-        uses = Counter(id_text(record.get("category_id")) for record in self._source["annotations"])
-        ranked = sorted(self._categories, key=lambda category: uses[id_text(category["id"])])
-        ids, free = {str(c["name"]).strip(): c["id"] for c in ranked}, _after(self._categories)
+        """By label. Classes that the source lacks are added."""
+        names, free = class_names(self._categories), _after(self._categories)
+        ids = {names[id_text(category["id"])]: category["id"] for category in self._categories}
         for name in (name for name in self._classes if name not in ids):
             ids[name] = next(free)
             self._categories.append({"id": ids[name], "name": name, "supercategory": ""})

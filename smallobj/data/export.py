@@ -48,6 +48,7 @@ class Export(ABC):
 
     def __init__(self, dataset: Dataset, folder: Path, link: bool) -> None:
         self.dataset, self.folder, self.link = dataset, folder, link
+        self.notes: list[str] = []
         samples = [*dataset.samples.values()]
         self.objects = all_objects(samples)[0]
         self.details = [detail for sample in samples for detail in sample.details]

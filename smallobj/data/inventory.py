@@ -60,7 +60,7 @@ def folded(name: str) -> str:
 def by_stem(files: Mapping[Key, object]) -> dict[str, list[Key]]:
     stems = defaultdict(list)
     for key in files:
-        stems[key[-1].casefold().strip()].append(key)
+        stems[folded(key[-1])].append(key)
     return stems
 
 

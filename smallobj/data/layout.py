@@ -8,7 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from smallobj.data.images import Header
-from smallobj.data.inventory import Key, Keyed, by_stem, split_folder
+from smallobj.data.inventory import Key, Keyed, by_stem, folded, split_folder
 from smallobj.errors import some
 from smallobj.files import shown
 from smallobj.structures import PLAIN, Detail, IdList
@@ -118,7 +118,7 @@ def paired(labels: Keyed, images: Keyed) -> tuple[dict[Key, Key], list[Key]]:
 
     pairs = {key: key for key in labels if left.pop(key, None)}
     for key in labels.keys() - pairs.keys():
-        stem = key[-1].casefold().strip()
+        stem = folded(key[-1])
         rivals = label_stems[stem]
         own = [k for k in image_stems[stem] if k in left and may_pair(key, k)]
         if own and all(k == key or not may_pair(k, own[0]) for k in rivals):

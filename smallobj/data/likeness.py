@@ -54,6 +54,15 @@ def identical_photos(samples: Iterable[Sample]) -> list[list[Sample]]:
     return [group for group in by_content.values() if len(group) > 1]
 
 
+def variants(samples: Iterable[Sample]) -> list[list[Sample]]:
+    """The groups that Roboflow made of one photo each: `NAME.rf.HASH`."""
+    groups = defaultdict(list)
+    for sample in samples:
+        name, found, _ = sample.id.rpartition("/")[2].partition(".rf.")
+        groups[name] += [sample] * bool(found)
+    return [group for group in groups.values() if len(group) > 1]
+
+
 def thumbnail(sample: Sample) -> Pixels | None:
     """A photo's pattern as a row of length 1, or of zeros if it has none. `None` if damaged."""
     reduced = min(sample.width, sample.height) >= 16 * _SIDE

@@ -121,7 +121,10 @@ class Mirror(ABC):
 
     @abstractmethod
     def finish(self, splits: Members, made: bool) -> None:
-        """Write what says which image is in which split. `made` splits are not the source's."""
+        """Write what says which image is in which split. The first is for training.
+
+        `made` splits are not the source's.
+        """
 
     @abstractmethod
     def write_parts(self, names: Sequence[str], samples: Iterable[Sample], of: Selections) -> None:

@@ -161,8 +161,7 @@ def within(detail: Detail, window: Sequence[int]) -> Detail:
 
 
 def is_turned_rectangle(ring: Floats) -> bool:
-    """Whether four points are a rectangle that does not stand upright."""
+    """Whether four points are a rectangle that does not stand upright, or were before a stretch."""
     sides = np.roll(ring, -1, axis=0) - ring
-    lengths = np.maximum(np.hypot(*sides.T), 1e-9)
-    cosines = (sides * np.roll(sides, -1, axis=0)).sum(axis=1) / lengths / np.roll(lengths, -1)
-    return bool(abs(cosines).max() < 0.05 and abs(sides).min(axis=1).max() > 0.5)
+    parallel = abs(sides[0] + sides[2]).max() <= 0.03 * abs(sides).max()
+    return bool(parallel and abs(sides).min(axis=1).max() > 0.5)

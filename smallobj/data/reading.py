@@ -166,8 +166,9 @@ def read_dataset(root: str | Path, progress: Progress = SILENT, skip_bad: bool =
     name, layout = recognise(Inventory.of(root))
     used = (*layout.settings, *(id_list.file for id_list in layout.lists))
     if given.is_file() and not any(path.exists() and given.samefile(path) for path in used):
-        layout.problems.append(
-            f"{given}: it is not among the labels that {shown(root)} is read by."
+        raise SmallObjError(
+            f"{given} stands for its folder, but {shown(root)} is read without it. Keep one set of "
+            "labels there."
         )
     reads, checked = _reads(layout, progress), {}
     upright = layout.upright or _labelled_upright(reads.values())

@@ -89,7 +89,9 @@ def _default_names(
         return first["trainval"], first["test"]
     if first["trainval"] and not first["train"]:
         return first["trainval"], _partner(dataset, first["trainval"], "val")
-    if not any(first.values()) and any(dataset.splits.values()):
+    if not any(first.values()) and (filled := [n for n, ids in dataset.splits.items() if ids]):
+        if len(filled) == 1:
+            return filled[0], None
         raise NoDefaultSplitsError(
             f"The names of the splits ({some(dataset.splits)}) do not tell which is for training. "
             "Choose with --train-split and --eval-split."

@@ -1,5 +1,6 @@
 """Write Pascal VOC datasets."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -26,6 +27,12 @@ def _new_lists(root: Path, split: str, samples: Iterable[Sample]) -> list[IdList
     ]
 
 
+def _tagged(start: str, end: str, tag: str) -> str:
+    """A list's line for a new image. Some lines name a photo, and then its label file."""
+    stem = re.escape(re.split(r"[\\/\s]", start)[-1])
+    return re.sub(rf"\b{stem}(?=\.\w{{3,4}}\s)", lambda own: own[0] + tag, start) + f"{tag}{end}\n"
+
+
 class VocMirror(Mirror):
     def _label(
         self, new: Member, image: Path, shape: Sequence[int], added: Labels, alone: bool
@@ -41,7 +48,7 @@ class VocMirror(Mirror):
         file.write_bytes(document.to_bytes())
 
     def _write_list(self, id_list: IdList, ids: Iterable[tuple[str, str]]) -> None:
-        lines = (tag.join(id_list.lines[id_]) + "\n" for id_, tag in ids if id_ in id_list.lines)
+        lines = (_tagged(*id_list.lines[id_], tag) for id_, tag in ids if id_ in id_list.lines)
         self.path(id_list.file).write_bytes("".join(lines).encode())
 
     def _keep_list(self, id_list: IdList) -> None:

@@ -179,7 +179,7 @@ def _object_texts(
         _put(element, "truncated", str(int(truncated)))
         _put(element, "difficult", str(int(difficult)))
         box = _put(element, "bndbox")
-        for tag, value in zip(_CORNERS, (x0 + 1, y0 + 1, x1, y1), strict=True):
+        for tag, value in zip(_CORNERS, (min(x0 + 1, x1), min(y0 + 1, y1), x1, y1), strict=True):
             _put(box, tag, f"{value:.10g}")
         texts.append(_serialised(element, 1))
     return texts

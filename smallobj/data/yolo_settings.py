@@ -1,6 +1,6 @@
 """A YOLO dataset's data.yaml, or its file of class names."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -34,7 +34,8 @@ def read_names(path: Path) -> dict[int, str]:
             raise SmallObjError(f"{shown(path)} is empty. It needs one class to a line.")
         return dict(enumerate(map(str.strip, lines)))
     try:
-        names = read_yaml(path)["names"]
+        keys = read_yaml(path)
+        names = keys.get("names") or [*map(str, range(min(int(keys["nc"]), limits.CLASSES + 1)))]
         numbered = enumerate(names) if isinstance(names, list) else names.items()
         found = {int(number): name.strip() for number, name in numbered}
     except (AttributeError, KeyError, TypeError, ValueError) as error:
@@ -62,7 +63,7 @@ def data_yaml(files: Inventory) -> Path | None:
         read_yaml(path) != read_yaml(rivals[0]) for path in rivals
     ):
         raise SmallObjError(
-            f"{some(map(shown, rivals))}: each describes a dataset. Name the one that holds "
+            f"{some(map(shown, rivals))}: each describes a dataset. Rename the one to use to "
             f"{DATA_YAML}, or give the folder of one dataset."
         )
     return found[0]
@@ -114,18 +115,34 @@ class DataYaml:
                 return int(count), int(numbers)
         raise SmallObjError(f"{shown(self.file)}: kpt_shape must be like [17, 3].")
 
-    def _tries(self, text: str) -> Iterator[tuple[str, ...]]:
+    def _found(self, text: str, root: Path) -> tuple[Path, tuple[str, ...]] | None:
+        """The longest end of a path that lies under `root`, and the parts before that end."""
         whole = PureWindowsPath(str(self.keys.get("path") or ""), text)
         parts = whole.parts[bool(whole.anchor) :]
-        return (parts[start:] for start in range(len(parts) or 1))
+        named = any(map(role_of, PureWindowsPath(text).parts))
+        for start in range(len(parts) or 1):
+            for home in (self.file.parent, root):
+                found = _under(home, parts[start:])
+                if (
+                    found
+                    and found.is_relative_to(root)
+                    and (not named or any(map(role_of, parts[start:])))
+                ):
+                    return found, parts[:start]
+        return None
 
     def find(self, text: str, root: Path) -> Path | None:
         """A split's folder or list under `root`.
 
-        Datasets move, so where the path as written leads elsewhere, its end is looked for here.
+        Datasets are moved and copied, so a path may lead to where all of this one used to be.
         """
-        for parts in self._tries(text):
-            for home in (self.file.parent, root):
-                if (found := _under(home, parts)) and found.is_relative_to(root):
-                    return found
-        return None
+        found, written = self._found(text, root), (self.file.parent / text).resolve()
+        first = self._found(next(iter(self.splits.values()))[0], root)
+        moved = Path(text).is_absolute() and found and first and found[1] == first[1]
+        is_own = found and found[0].resolve() == written
+        if written.exists() and not (written.is_relative_to(root) or moved or is_own):
+            raise SmallObjError(
+                f"{shown(self.file)}: {text} lies outside {shown(root)}. Give the folder that "
+                "holds both that and this file."
+            )
+        return found[0] if found else None

@@ -42,8 +42,13 @@ def _write_yaml(file: Path, dataset: Dataset, splits: Mapping[str, Any]) -> None
         dropped = {*old.splits, "path", "download", "train", "val", "test"}
         keys = {k: _as_numbers(v) if k in _NUMBERS else v for k, v in old.keys.items()}
         keys = {key: value for key, value in keys.items() if key not in dropped}
-        if isinstance(keys["names"], dict):
+        if isinstance(keys.get("names"), dict):
             keys["names"] = {int(number): name for number, name in keys["names"].items()}
+    # Trainers need both keys.
+    splits = dict(splits)
+    for key, stand_in in (("train", "trainval"), ("val", "test")):
+        if stand_in in splits:
+            splits.setdefault(key, splits[stand_in])
     write_text(file, yaml.safe_dump({**splits, **keys}, allow_unicode=True, sort_keys=False))
 
 
@@ -104,8 +109,14 @@ class YoloMirror(Mirror):
             else:
                 own = (old.file for old in dataset.lists if old.split == split)
                 file = next((f for f in own if f.is_file() and f.parent == home), None)
-                file = self.path(file or home / f"{safe_name(split)}.txt")
+                file = file or home / f"{safe_name(split)}.txt"
+                while file in {sample.label_file for sample in samples}:
+                    file = file.with_stem(f"{file.stem}_list")
+                file = self.path(file)
                 entries[split] = _write_list(file, map(self._image, members))
+        first, *others = entries.values()
+        entries.setdefault("train", first)
+        entries.setdefault("val", entries.get("test") or (others or [first])[-1])
         self.copy(file for file in dataset.settings if file != source)
         _write_yaml(self.path(home / name), dataset, entries)
         lost = (s for own in splits.values() for s, _ in own if not s.image_file)
@@ -192,14 +203,15 @@ class YoloExport(Export):
                 entries[name] = _write_list(
                     self.folder / f"{name}.txt", map(files.__getitem__, ids)
                 )
-        for needed, stand_in in (("train", "trainval"), ("val", "test")):
-            if stand_in in entries:
-                entries.setdefault(needed, entries[stand_in])
         _write_yaml(self.folder / DATA_YAML, self.dataset, entries)
         lost = (image for image in images if not image.sample.image_file)
         sizes = {self._label_file(i): (i.sample.width, i.sample.height) for i in lost}
         _write_sizes(self.folder, sizes)
         objects, foreign = self.objects, self.details * (self.dataset.format != "yolo")
+        if entries.keys().isdisjoint(("val", "test")):
+            self.notes.append(
+                "The data.yaml has no val, which trainers need. `oversample` and `tile` make one."
+            )
         difficult, crowds = int((objects.difficult & ~objects.crowd).sum()), objects.crowd.sum()
         return self.losses(
             {

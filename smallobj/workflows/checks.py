@@ -13,7 +13,7 @@ import numpy as np
 
 from smallobj import boxes
 from smallobj.data.images import Pixels
-from smallobj.data.likeness import identical_photos, lookalikes, thumbnails
+from smallobj.data.likeness import identical_photos, lookalikes, thumbnails, variants
 from smallobj.data.split_names import role_of
 from smallobj.errors import BadFilesError, SmallObjError, counted
 from smallobj.files import shown
@@ -110,6 +110,9 @@ def _leaks(
     for names in _rival_splits(dataset):
         ones, others = ([dataset.samples[id_] for id_ in dataset.splits[name]] for name in names)
         first, alike = set(ones), lookalikes(others, ones, rows)
+        for group in variants([*ones, *others]):
+            if own := next((sample for sample in group if sample in first), None):
+                alike |= dict.fromkeys(group, own)
         for sample in others:
             same = next((s for s in twins.get(sample, [sample]) if s in first), None)
             if (match := same or alike.get(sample)) and frozenset((sample, match)) not in told:

@@ -60,7 +60,11 @@ def convert(
         written = ordered_map(export.write, samples, options.workers)
         lost = export.finish(images := [*options.progress.track(written, "Writing", len(samples))])
         write_record(draft.folder, "conversion", {"from": data.format, "to": to})
-    notes = [*data.notes, *[f"{TITLES[to]} cannot hold {'; '.join(lost)}."] * bool(lost)]
+    notes = [
+        *data.notes,
+        *export.notes,
+        *[f"{TITLES[to]} cannot hold {'; '.join(lost)}."] * bool(lost),
+    ]
     if turned := [image.sample.id for image in images if image.turned]:
         notes.append(
             f"Saved {counted(len(turned), 'image')} again as labelled, without the EXIF rotation: "

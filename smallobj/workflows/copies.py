@@ -39,7 +39,7 @@ from smallobj.workflows import generators
 from smallobj.workflows.attacks import Attack, Perturbation, check_class, run_to_attack
 from smallobj.workflows.options import DEFAULTS, Options
 from smallobj.workflows.runs import Run
-from smallobj.workflows.source import Source, folders_of, open_source
+from smallobj.workflows.source import Source, folders_of, note_twins, open_source
 from smallobj.workflows.workspace import key_of
 
 
@@ -143,14 +143,6 @@ def _result(copy: Stored, notes: list[str], written: bool = True) -> CopyResult:
     )
 
 
-def _note_twins(source: Source) -> None:
-    if twins := source.twins:
-        source.notes.append(
-            f"The training split has the same file as {counted(len(twins), 'evaluation image')}: "
-            f"{some(twins)}. smallobj does not score on them, and your own trainer should not."
-        )
-
-
 def oversample(
     dataset: str | Path | None = None,
     options: Options = DEFAULTS,
@@ -189,7 +181,7 @@ def oversample(
     if dry_run and pasting.fgsm:
         raise SmallObjError("--dry-run plans from labels alone, and --fgsm needs the pixels.")
     source = open_source(dataset, options, records=not dry_run)
-    _note_twins(source)
+    note_twins(source)
     source.workspace.check_out(
         "copy", source.options, folders_of(source.dataset), source.dataset.root
     )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from smallobj.data.inventory import stamp
-from smallobj.data.likeness import alike_groups, identical_photos, joined, thumbnails
+from smallobj.data.likeness import alike_groups, identical_photos, joined, thumbnails, variants
 from smallobj.errors import SmallObjError, counted
 from smallobj.files import fingerprint, read_json, write_text
 from smallobj.structures import Dataset, Sample
@@ -51,7 +51,7 @@ class Grouping:
         return groups
 
     def _named(self, pool: Sequence[Sample]) -> list[list[Sample]]:
-        if not (rule := self.options.group_by):
+        if (rule := self.options.group_by or "none") == "none":
             return []
         key, groups = _group_key(rule), defaultdict(list)
         for sample in pool:
@@ -76,4 +76,4 @@ class Grouping:
                 f"{counted(len(own), 'image')} look alike, as from a fixed camera, so some that "
                 "are held out resemble training images. Scores hold for that scene alone."
             )
-        return [*groups, *identical_photos(pool)]
+        return [*groups, *identical_photos(pool), *variants(pool)]

@@ -41,8 +41,12 @@ class Options:
             raise SmallObjError(f"classes takes a list of names, such as [{self.classes!r}].")
         if self.sizes is not None:
             Sizes.parse(self.sizes)
-        if self.group_by is not None and not re.fullmatch("folder|prefix(:.+)?", self.group_by):
-            raise SmallObjError("--group-by is folder, prefix, or prefix:TEXT as in prefix:_.")
+        if self.group_by is not None and not re.fullmatch(
+            "none|folder|prefix(:.+)?", self.group_by
+        ):
+            raise SmallObjError(
+                "--group-by is none, folder, prefix, or prefix:TEXT as in prefix:_."
+            )
         if not 0 <= self.seed < 2**63:
             raise SmallObjError("--seed must be from 0 to 2**63 - 1.")
 

@@ -10,7 +10,7 @@ from smallobj.augment.write import read_manifest
 from smallobj.data.likeness import identical_photos
 from smallobj.data.reading import read_dataset
 from smallobj.data.splits import Split, Splits, choose_splits
-from smallobj.errors import SmallObjError, counted
+from smallobj.errors import SmallObjError, counted, some
 from smallobj.files import (
     Stored,
     enclosing_copy,
@@ -143,11 +143,7 @@ def _read(given: str | Path | None, options: Options, newest_copy: bool) -> Take
     path = workspace.path_of(record["dataset"])
     if not path.is_dir():
         raise SmallObjError(f"The recorded dataset {shown(path)} is gone. Name one as DATASET.")
-    options = replace(
-        options,
-        group_by=options.group_by or record.get("group_by"),
-        skip_bad=options.skip_bad or record.get("skip_bad", False),
-    )
+    options = replace(options, skip_bad=options.skip_bad or record.get("skip_bad", False))
     dataset = read_dataset(path, options.progress, options.skip_bad)
     if newest_copy and any(
         c.record["source"] == record["dataset"] for c in workspace.results("copy")
@@ -173,6 +169,14 @@ def take_dataset(given: str | Path | None, options: Options, newest_copy: bool =
     )
 
 
+def note_twins(source: Source) -> None:
+    if twins := source.twins:
+        source.notes.append(
+            f"The training split has the same file as {counted(len(twins), 'evaluation image')}: "
+            f"{some(twins)}. smallobj does not score on them, and your own trainer should not."
+        )
+
+
 def folders_of(dataset: Dataset) -> set[Path]:
     """Those that hold its files. A link may lead out of its root."""
     samples = dataset.samples.values()
@@ -191,6 +195,7 @@ def settle(taken: Taken, says: bool = True, records: bool = True) -> Source:
     """Choose the splits, record them with the dataset, and say what was taken."""
     dataset, options = taken.dataset, taken.options
     workspace = Workspace(options.workspace)
+    options = replace(options, group_by=options.group_by or workspace.group_by(dataset.root))
     grouping = Grouping(dataset, options, workspace.folder / "splits" if records else None)
     splits = choose_splits(dataset, options.train_split, options.eval_split, grouping)
     dataset.labels_of(options.classes)
@@ -204,7 +209,7 @@ def settle(taken: Taken, says: bool = True, records: bool = True) -> Source:
         uses = f"{train} to train on and {eval_} to score on"
         options.progress.say(f"{taken.role}: {shown(dataset.root)}, with {uses}.")
     notes = [*dataset.notes, *grouping.notes]
-    if options.group_by and not splits.made:
+    if taken.options.group_by and not splits.made:
         notes.append("The dataset lists its splits, so --group-by changes nothing.")
     if splits.made and splits.train.samples:
         saved = f": {shown(_save_made_splits(workspace, dataset, splits))}" if records else ""

@@ -17,9 +17,10 @@ from smallobj.seeds import stable_hash
 from smallobj.structures import Sample
 from smallobj.tiling import Tiling
 from smallobj.workflows.options import DEFAULTS, Options
-from smallobj.workflows.source import Source, folders_of, open_source
+from smallobj.workflows.source import Source, folders_of, note_twins, open_source
 
 SIZE, OVERLAP, EMPTY = 640, 0.2, 0.1
+_UNFLAGGED_VISIBLE = 0.25
 _SHOWN = 6
 Planned = dict[Sample, list[Cutting]]
 
@@ -72,21 +73,25 @@ def tile(
     size: int = SIZE,
     overlap: float = OVERLAP,
     empty: float = EMPTY,
-    min_visible: float = 0,
+    min_visible: float | None = None,
 ) -> TilesResult:
     """Cut every image into squares of `size` that share at least `overlap` of it.
 
     The training split keeps the share `empty` of its tiles without objects. Other splits keep
     all, since scores would flatter without them. An object that a tile shows less than
-    `min_visible` of gets no label there.
+    `min_visible` of gets no label there. By default every part has one, but in YOLO, which
+    cannot flag a sliver as difficult, only those from a quarter on.
     """
     tiling = Tiling.chosen(size, overlap, "--size")
-    for name, share in (("empty", empty), ("min-visible", min_visible)):
+    for name, share in (("empty", empty), ("min-visible", min_visible or 0)):
         if not 0 <= share <= 1:
             raise SmallObjError(f"--{name} is a share, from 0 to 1.")
     source = open_source(dataset, options)
     data, workspace, train = source.dataset, source.workspace, source.splits.train
     workspace.check_out("tiles", options, folders_of(data))
+    note_twins(source)
+    if min_visible is None:
+        min_visible = _UNFLAGGED_VISIBLE if data.format == "yolo" else 0
     others = untouched_splits(data, source.splits).items()
     splits = {
         name: [s for s in own if s.image_file]

@@ -56,8 +56,14 @@ class Workspace:
     ) -> None:
         """Make this the dataset that commands take when they are given none."""
         splits = {"train_split": train_split, "eval_split": eval_split}
-        reading = {"group_by": options.group_by, "skip_bad": options.skip_bad}
-        self._update(dataset=self.name_of(root), **splits, **reading)
+        name, groups = self.name_of(root), self.record().get("group_by", {})
+        groups |= {name: options.group_by} if options.group_by else {}
+        self._update(dataset=name, **splits, group_by=groups, skip_bad=options.skip_bad)
+
+    def group_by(self, root: Path) -> str | None:
+        """The rule that was last given for a dataset."""
+        rules: dict[str, str] = self.record().get("group_by", {})
+        return rules.get(self.name_of(root))
 
     def record_sizes(self, rule: str) -> None:
         """Make this what small means to the commands that are given no rule."""

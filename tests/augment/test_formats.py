@@ -13,14 +13,17 @@ from pycocotools.cocoeval import COCOeval
 from builders import (
     CATEGORY_IDS,
     assert_labels_fit,
+    listed,
     make_coco,
     make_yolo,
     manifest,
+    picture,
     put,
     random_any,
     read_any,
     read_rgb,
     tree,
+    yolo_text,
 )
 from smallobj import Options, SmallObjError, evaluate, oversample, read_dataset, split_sizes, train
 from smallobj.data.splits import choose_splits
@@ -82,6 +85,27 @@ def test_a_data_yaml_keeps_its_keys_but_no_path_and_no_script(tmp_path):
     lines = (result.copy / "all.txt").read_text().splitlines()
     assert len(lines) == 15 + result.new_images
     assert all(line.startswith("./") and (result.copy / line).exists() for line in lines)
+
+
+def test_a_yolo_copy_has_train_and_val_and_no_list_hides_a_label(tmp_path):
+    for name, scene in (("train", SCENE), ("val", SCENE[:1]), ("a", [])):
+        put(tmp_path / f"d/{name}.txt", yolo_text(scene))
+        put(tmp_path / f"d/{name}.png", picture(scene, (100, 60)))
+    copy = oversample("d", strategy="paste").copy
+    assert tree(tmp_path / "d").items() <= tree(copy).items()
+    put(tmp_path / "d/data.yaml", "trainval: one.txt\ntest: two.txt\nnc: 3")
+    put(tmp_path / "d/one.txt", "train.png\nval.png"), put(tmp_path / "d/two.txt", "a.png")
+    keys = yaml.safe_load((oversample("d", strategy="paste").copy / "data.yaml").read_text())
+    assert (keys["train"], keys["val"]) == ("one.txt", "two.txt")
+
+
+def test_a_list_of_photos_with_their_labels_pairs_the_new_ones(tmp_path):
+    source = random_any("voc", tmp_path / "d")
+    lines = (f"./JPEGImages/{id_}.png ./Annotations/{id_}.xml\n" for id_ in listed(source, "train"))
+    put(source / "ImageSets/Main/train.txt", "".join(lines))
+    copy = oversample(source, strategy=3).copy
+    pairs = [[copy / part for part in line.split()] for line in listed(copy, "train")]
+    assert len(pairs) > 15 and all(a.exists() and b.exists() and a.stem == b.stem for a, b in pairs)
 
 
 def test_keypoints_move_with_their_objects(tmp_path):

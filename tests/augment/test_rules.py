@@ -129,8 +129,24 @@ def test_the_transform_pastes_labelled_objects_beside_the_given_ones(voc, tmp_pa
     assert len(labels) == 10 and (new[:90, :80] == image[:90, :80]).all()
     assert (image == picture(given, (160, 120))).all() and not Path("smallobj-work").exists()
     assert transform.paste(image[..., 0], [], []).image.shape == (120, 160)
-    with pytest.raises(SmallObjError, match="8 or 16 bits"):
-        transform.paste(image / 255, [], [])
+    for mistake in (
+        (image / 255, [], []),
+        (image, np.full((4, 5), 9), range(4)),
+        (image, [(0.5, 0.5, 0.1, 0.1)], [0]),
+        (image, [given[0][1]], []),
+    ):
+        with pytest.raises(SmallObjError, match="The transform needs"):
+            transform.paste(*mistake)
+    with pytest.raises(SmallObjError, match="wrap_dataset"):
+        transform(Image.fromarray(image), {"annotation": {}})
+
+
+def test_the_transform_takes_no_object_from_val(tmp_path):
+    images = {name: [("bird", (0, 0, 9, 9))] for name in "abc"}
+    source = make_voc(
+        tmp_path / "d", images, {"train": "a", "val": "b", "trainval": "ab", "test": "c"}
+    )
+    assert PasteSmallObjects(source, {"bird": 0}, stock=1).split == "train"
 
 
 @pytest.mark.parametrize("first", [v2.ToImage(), v2.Identity()])

@@ -5,7 +5,7 @@ import pytest
 from pycocotools import mask as coco_mask
 
 from builders import coco_document, make_coco, picture, put
-from smallobj import SmallObjError, read_dataset
+from smallobj import SmallObjError, convert, read_dataset
 from smallobj.data import outlines
 from smallobj.structures import Detail
 
@@ -82,6 +82,8 @@ def test_namesakes_in_other_splits_keep_their_own_photos(tmp_path):
     put(tmp_path / "annotations/captions_val2017.json", '{"images": [], "file_name": 0}')
     put(tmp_path / "results.json", '[{"image_id": 1}]')
     (tmp_path / "train2017/b.png").unlink()
+    put(tmp_path / "annotations/panoptic/a.png", PHOTO)
+    put(tmp_path / "annotations/panoptic/b.jpg", PHOTO)
     dataset = read_dataset(tmp_path / "annotations/instances_val2017.json")
     photos = {
         name: [
@@ -94,7 +96,20 @@ def test_namesakes_in_other_splits_keep_their_own_photos(tmp_path):
         "train2017": [("train2017", 1), (None, 0)],
         "val2017": [("val2017", 0), ("val2017", 1)],
     }
-    assert [*dataset.findings] == ["labels_without_image"]
+    assert [*dataset.findings] == ["other_tasks", "images_without_labels", "labels_without_image"]
+
+
+@pytest.mark.parametrize(
+    ("first", "classes"),
+    [({"id": 1}, ("bird", "bird (3)")), ({"id": 0, "supercategory": "none"}, ("bird",))],
+)
+def test_categories_with_one_name_stay_apart_unless_one_is_a_parent(tmp_path, first, classes):
+    document = coco_document({"a": BIRD})
+    document["categories"] = [{"name": "bird", **first}, {"name": "bird", "id": 3}]
+    put(tmp_path / "d/labels.json", json.dumps(document))
+    [file] = convert(tmp_path / "d", to="coco").dataset.glob("annotations/*")
+    assert read_dataset(tmp_path / "d").classes == classes
+    assert json.loads(file.read_text())["annotations"][0]["category_id"] == 3
 
 
 def test_one_photo_with_two_sets_of_labels_is_refused(tmp_path):

@@ -134,6 +134,16 @@ def test_what_is_unpaired_or_repaired_is_counted(root):
     )
 
 
+def test_a_path_is_never_taken_for_another_folder(root, tmp_path):
+    put(root / "data.yaml", "train: images/train\ntest: test/images\nnc: 3")
+    assert read_dataset(root).findings["missing_splits"] == ("test: test/images",)
+    shutil.copytree(root, tmp_path / "real")
+    for path in ("../real/images/val", tmp_path / "real/images/val"):
+        put(root / "data.yaml", f"train: images/train\nval: {path}\n{NAMES}")
+        with pytest.raises(SmallObjError, match="lies outside"):
+            read_dataset(root)
+
+
 def test_fractions_are_of_the_upright_photo(root):
     exif = Image.Exif()
     exif[0x112] = 3

@@ -13,9 +13,9 @@ from smallobj import Options, SmallObjError, oversample, read_dataset, split_siz
 )
 def test_tiles_have_right_labels_and_stay_in_their_split(tmp_path, form, polygons):
     source = random_any(form, tmp_path / "d", polygons=polygons)
-    result = tile(source, size=70, overlap=0.3, empty=1)
+    result = tile(source, size=70, overlap=0.3, empty=1, min_visible=0)
     found, originals = read_any(form, result.dataset), read_any(form, source)
-    assert_labels_fit(found)
+    assert_labels_fit(found, rim=2 * polygons)
     photos, whole = {file.stem: file for file in originals}, set()
     for file, objects in found.items():
         stem, x, y = re.fullmatch(r"(.*)_x(\d+)_y(\d+)", file.stem).groups()
@@ -72,7 +72,8 @@ def sides(root):
 def test_a_group_stays_on_one_side_and_is_remembered(tmp_path, rule, name):
     source = make_voc(tmp_path / "d", {name.format(f, n): [] for f in range(5) for n in range(4)})
     split_sizes(source, Options(group_by=rule))
-    train, val = sides(tile(size=64, empty=1).dataset)
+    split_sizes(make_voc(tmp_path / "other", {"a": []}))
+    train, val = sides(tile(source, size=64, empty=1).dataset)
     assert (len(train), len(val)) == (4, 1) and train.isdisjoint(val)
 
 
@@ -85,6 +86,19 @@ def test_frames_of_a_video_stay_on_one_side_unasked(tmp_path):
             put(source / f"JPEGImages/{frame}f{film}.png", view[:, frame : frame + 100])
     train, val = sides(tile(source, size=64, empty=1).dataset)
     assert len(val) == 1 and train.isdisjoint(val)
+
+
+def test_roboflows_variants_stay_on_one_side_also_from_cvats_one_list(tmp_path):
+    images = {f"f{f}_jpg.rf.{n}a": [] for f in range(5) for n in range(4)}
+    source = make_voc(tmp_path / "d", images, {"default": images})
+    splits = read_dataset(tile(source, size=64, empty=1).dataset).splits
+    assert len({id_[:2] for id_ in splits["val"]} - {id_[:2] for id_ in splits["default"]}) == 1
+
+
+def test_yolo_gets_no_label_for_a_sliver(tmp_path):
+    scene = [("bird", (62, 4, 100, 34))]
+    make_any("yolo", tmp_path / "d", {"train": {"a": scene}, "val": {"b": scene}}, (115, 64))
+    assert tile("d", size=64).splits["val"].objects == 1
 
 
 def test_one_group_cannot_be_divided(tmp_path):

@@ -56,7 +56,7 @@ def identical_photos(samples: Iterable[Sample]) -> list[list[Sample]]:
 
 def variants(samples: Iterable[Sample]) -> list[list[Sample]]:
     """The groups that Roboflow made of one photo each: `NAME.rf.HASH`."""
-    groups = defaultdict(list)
+    groups = defaultdict[str, list[Sample]](list)
     for sample in samples:
         name, found, _ = sample.id.rpartition("/")[2].partition(".rf.")
         groups[name] += [sample] * bool(found)
@@ -69,11 +69,11 @@ def thumbnail(sample: Sample) -> Pixels | None:
     flags = (cv2.IMREAD_REDUCED_GRAYSCALE_8 if reduced else 0) | cv2.IMREAD_ANYDEPTH
     if (grey := cv2.imdecode(np.fromfile(sample.photo, np.uint8), flags)) is None:
         return None
-    small = cv2.resize(grey.astype(np.float32), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
+    small: Pixels = cv2.resize(grey.astype(np.float32), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
     small -= cv2.GaussianBlur(small, (0, 0), 2)
     # Frames, black bars and horizons are whole rows or columns, which unrelated photos share.
     small -= small.mean(axis=0)
-    row = (small - small.mean(axis=1, keepdims=True)).ravel()
+    row: Pixels = (small - small.mean(axis=1, keepdims=True)).ravel()
     return row / np.linalg.norm(row) if row.std() > _FLAT else row * 0
 
 

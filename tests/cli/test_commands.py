@@ -62,7 +62,7 @@ def test_tables_show_names_as_they_are(tmp_path, smallobj_cli):
         ("split-sizes vco", "Did you mean voc?"),
         ("split-sizes vco/Annotations", f"Did you mean {Path('voc/Annotations')}?"),
         ("split-sizes voc/Annotations/im00.xml", "is a file"),
-        ("split-sizes voc/JPEGImages", "no Pascal VOC labels"),
+        ("split-sizes voc/JPEGImages", "no labels in Pascal VOC"),
         ("split-sizes voc --train-split trian", "'train'"),
         ("split-sizes voc --classes ,", "at least one class"),
         ("split-size voc", "'split-sizes'"),

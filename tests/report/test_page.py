@@ -122,9 +122,9 @@ def test_each_command_writes_the_parts_that_it_has(voc):
     assert counts["train, after"] == sum(row.after for row in copy.classes.values())
 
 
-def test_a_photo_that_is_cut_short_only_loses_its_picture():
+def test_a_photo_that_is_damaged_only_loses_its_picture():
     root = make_voc(Path("d"), {"a": [("bird", (0, 0, 9, 9))]}, {"test": "a"})
     photo = root / "JPEGImages/a.png"
-    put(photo, photo.read_bytes()[:200])
+    put(photo, photo.read_bytes()[:200] + photo.read_bytes()[-12:])
     report = evaluate(root, predictions=put(Path("r.json"), "[]")).report
     assert len(table(report, "not_found")) == 1 and "without photos" in report.read_text("utf-8")

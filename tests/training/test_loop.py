@@ -23,6 +23,11 @@ FILE = Path("unfinished.safetensors")
 class Toy(torch.nn.Linear):
     """Learns from its pictures and from random numbers, until `mishap` strikes at step 4."""
 
+    selects = False
+
+    def begin_step(self, step):
+        pass
+
     def __init__(self, mishap=None):
         super().__init__(3, 1)
         self.mishap, self.calls = mishap, 0

@@ -30,7 +30,10 @@ def test_it_learns_and_brings_small_features_nearer_to_big_ones(tmp_path, smallo
         smallobj_cli("evaluate", *words.split(), "--mode", mode, "--json").json
         for mode in ("conditional", "ensemble")
     ]
-    assert all(result["run"] == str(run) and result["map"]["all"] > 0.6 for result in results)
+    plain = evaluate("d", run=record(run)["start"]).map
+    assert all(result["run"] == str(run) for result in results)
+    assert all(result["map"]["small"] > plain["small"] > 0 for result in results)
+    assert results[0]["map"]["medium"] == pytest.approx(plain["medium"], abs=0.05)
     assert len({Path(result["predictions"]).read_bytes() for result in results}) == 2
 
 

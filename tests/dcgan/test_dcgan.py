@@ -79,7 +79,7 @@ def test_augmentation_passes_gradients_and_never_mirrors():
     assert (images.grad.flatten(1) != 0).float().mean(dim=1).min() > 0.4
 
 
-@pytest.mark.parametrize(("recipe", "steps"), [("quick", 200), ("paper", 500)])
+@pytest.mark.parametrize(("recipe", "steps"), [("quick", 300), ("paper", 500)])
 def test_it_learns_where_the_colours_go_and_sampling_leaves_it_unchanged(recipe, steps):
     crops = np.random.default_rng(0).integers(32, size=(20, 32, 32, 3), dtype=np.uint8)
     crops[:, :, :16, 2] += 200

@@ -69,7 +69,9 @@ def thumbnail(sample: Sample) -> Pixels | None:
     flags = (cv2.IMREAD_REDUCED_GRAYSCALE_8 if reduced else 0) | cv2.IMREAD_ANYDEPTH
     if (grey := cv2.imdecode(np.fromfile(sample.photo, np.uint8), flags)) is None:
         return None
-    small: Pixels = cv2.resize(grey.astype(np.float32), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
+    small: Pixels = cv2.resize(
+        grey.astype(np.float32), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA
+    )
     small -= cv2.GaussianBlur(small, (0, 0), 2)
     # Frames, black bars and horizons are whole rows or columns, which unrelated photos share.
     small -= small.mean(axis=0)

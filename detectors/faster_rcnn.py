@@ -47,7 +47,9 @@ class Matches(NamedTuple):
 
     @classmethod
     def of(cls, regions: Tensor, truth: Truth) -> Self:
-        best, rows = truth.best(overlaps(truth.boxes, regions[truth.images]))
+        best, rows = truth.best(
+            lambda own: overlaps(truth.boxes[own], regions[truth.images[own]]), regions.shape[1]
+        )
         positive = (best >= POSITIVE_IOU) & ~truth.ignore[rows]
         negative = (best < POSITIVE_IOU) & is_real(regions)
         return cls(regions, truth.labels[rows], truth.boxes[rows], positive, negative)
@@ -150,4 +152,5 @@ class FasterRcnn(Detector):
         return found_in(regions, self.head.answer(self.head.pooled(cells, regions)), size)
 
     def can_match(self, boxes: Tensor, size: Size) -> Tensor:
-        return self.proposals.fits(boxes, size)[0].amax(dim=1) >= self.proposals.rules.positive_iou
+        anchors, trained = self.proposals.anchors(size, boxes.device)
+        return (overlaps(boxes, anchors) * trained).amax(dim=1) >= self.proposals.rules.positive_iou

@@ -1,13 +1,15 @@
 """How far small objects' features lie from big ones', before and after a GAN's generator."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import groupby
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from smallobj.boxes import Bools, Floats, longer_side
+from smallobj.data.images import Pixels
 from smallobj.detectors.perceptual_gan import PerceptualGan
 from smallobj.detectors.recipes import FeatureGap
 from smallobj.seeds import stream
@@ -51,9 +53,9 @@ def feature_gap(
     """
     model.eval()
 
-    def features(shown: Shown) -> Tensor:
+    def features(shown: Shown, photo: Callable[[Sample, int], Pixels]) -> Tensor:
         """One row before the generator, and one after it."""
-        picture = torch.from_numpy(shown[0].render(Photos().reader()))
+        picture = torch.from_numpy(shown[0].render(photo))
         images = as_input(picture[None], compute.device)
         box = images.new_tensor(shown[1]).view(1, 1, 4)
         which = box.new_ones((1, 1), dtype=torch.bool)
@@ -65,9 +67,18 @@ def feature_gap(
     smalls, bigs = _by_class(samples, small, view, 0), _by_class(samples, ~small, view, model.big)
     if not (labels := sorted(smalls.keys() & bigs.keys())):
         return None
+    every = [shown for side in (smalls, bigs) for label in labels for shown in side[label]]
+    every.sort(key=lambda shown: shown[0].pieces[0].sample.id)
+    seen: dict[int, Tensor] = {}
+    for _, together in groupby(every, lambda shown: shown[0].pieces[0].sample):
+        photo = Photos().reader()
+        seen |= {id(shown): features(shown, photo) for shown in together}
     gaps, counts = [], [len(smalls[label]) for label in labels]
     for label in labels:
-        own, real = (torch.stack([*map(features, side[label])], dim=1) for side in (smalls, bigs))
+        own, real = (
+            torch.stack([seen[id(shown)] for shown in side[label]], dim=1)
+            for side in (smalls, bigs)
+        )
         gaps.append([kid(rows, real[0]) for rows in own])
     before, after = np.average(gaps, axis=0, weights=counts).tolist()
     return FeatureGap(before, after, sum(counts), sum(len(bigs[label]) for label in labels))

@@ -1,8 +1,8 @@
 """Which anchor learns which object, for a whole batch at once and without waiting for a GPU."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Self
 
 import torch
@@ -12,6 +12,8 @@ from smallobj.detectors.anchors import middles_and_sides
 from smallobj.training.contract import Target
 
 CANDIDATES_PER_LEVEL = 9
+_MOST_PAIRS = 1 << 25
+"""With more pairs of objects and anchors, a batch is matched image by image."""
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,17 @@ class Truth:
         boxes, labels, ignore, images, firsts = (c.to(device, non_blocking=True) for c in columns)
         return cls(boxes, labels, ignore, images, firsts, counts)
 
-    def best(self, fit: Tensor) -> tuple[Tensor, Tensor]:
-        """From `(rows, a)` fits, each image's best fit for each anchor, and that object's row."""
-        fits, rows = zip(*(part.max(dim=0) for part in fit.split(self.counts)), strict=True)
+    def best(self, fit: Callable[[slice], Tensor], anchors: int) -> tuple[Tensor, Tensor]:
+        """Each image's best fit for each anchor, and that object's row.
+
+        `fit` gives the `(rows, anchors)` fits of some rows.
+        """
+        if len(self.boxes) * anchors <= _MOST_PAIRS:
+            found = [part.max(dim=0) for part in fit(slice(None)).split(self.counts)]
+        else:
+            spans = pairwise((0, *accumulate(self.counts)))
+            found = [fit(slice(*span)).max(dim=0) for span in spans]
+        fits, rows = zip(*found, strict=True)
         return torch.stack(fits), torch.stack(rows) + self.firsts
 
 

@@ -67,12 +67,11 @@ class ProposalNetwork(nn.Module):
     def levels(self, size: Size) -> tuple[Level, ...]:
         return tuple(Level(cells_at(size, s), s, shapes) for s, shapes in self.shapes.items())
 
-    def fits(self, boxes: Tensor, size: Size) -> tuple[Tensor, Tensor, Tensor]:
-        """The boxes' overlaps with the anchors, the anchors, and which of those are trained."""
-        anchors = anchors_for(self.levels(size), boxes.device)
+    def anchors(self, size: Size, device: torch.device) -> tuple[Tensor, Tensor]:
+        """All anchors, and which of them are trained."""
+        anchors = anchors_for(self.levels(size), device)
         inside = (anchors == clip_boxes_to_image(anchors, size[::-1])).all(dim=1)
-        trained = inside | (not self.rules.inside_only)
-        return overlaps(boxes, anchors).mul_(trained), anchors, trained
+        return anchors, inside | (not self.rules.inside_only)
 
     def at(self, cells: Cells, chosen: Tensor) -> Tensor:
         """The `(n, k, 5)` outputs for chosen anchors. Only their cells cost a backward pass."""
@@ -84,8 +83,12 @@ class ProposalNetwork(nn.Module):
         return torch.take_along_dim(outputs.unflatten(2, (-1, 5)), slots, dim=2)[:, :, 0]
 
     def losses(self, cells: Cells, truth: Truth, size: Size) -> Losses:
-        overlap, anchors, trained = self.fits(truth.boxes, size)
-        best, rows = truth.best(with_favourites(overlap, ties=True))
+        anchors, trained = self.anchors(size, truth.boxes.device)
+
+        def fit(own: slice) -> Tensor:
+            return with_favourites(overlaps(truth.boxes[own], anchors).mul_(trained), ties=True)
+
+        best, rows = truth.best(fit, len(anchors))
         positive = (best >= self.rules.positive_iou) & ~truth.ignore[rows]
         negative = (best < self.rules.negative_iou) & trained
         chosen, real = sample(positive, negative, self.rules.sampled, 1 / 2)

@@ -116,7 +116,9 @@ class Ssd300(Detector):
     def losses(self, images: Tensor, targets: Sequence[Target]) -> Losses:
         """The MultiBox loss. An image without objects has hard negatives as if it had a match."""
         truth, (logits, offsets, anchors) = Truth.of(targets, images.device), self._answers(images)
-        best, rows = truth.best(with_favourites(overlaps(truth.boxes, anchors)))
+        best, rows = truth.best(
+            lambda own: with_favourites(overlaps(truth.boxes[own], anchors)), len(anchors)
+        )
         matched = best >= POSITIVE_IOU
         positive = matched & ~truth.ignore[rows]
         labels = (truth.labels[rows] + 1) * positive

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from itertools import count
 
 import torch
 from torch import Tensor
@@ -19,7 +18,6 @@ _PIXELS_PER_CANDIDATE = 192
 _MOST_PAIRS = 1 << 26
 """Comparing this many boxes at once takes about 1 GB."""
 _ROUNDS_PER_CHECK = 4
-RECORDED_ROUNDS = 24
 
 
 def at_once(images: int, boxes: int, device: torch.device) -> bool:
@@ -30,22 +28,19 @@ def at_once(images: int, boxes: int, device: torch.device) -> bool:
 def _in_rounds(boxes: Tensor, labels: Tensor | None, iou: float) -> Tensor:
     """Each round keeps the boxes that no box kept in the last one covers (Zheng et al. 2021).
 
-    That settles on the greedy result. A recorded step cannot ask whether it has, and stops after
-    `RECORDED_ROUNDS`, which can spare a box at the end of a longer chain of overlaps.
+    That settles on the greedy result.
     """
     over = overlaps(boxes, boxes[:, None]) > iou
     if labels is not None:
         over &= labels[:, None] == labels[:, :, None]
     covers = over.triu_(1).half()
     kept = every = covers.new_ones(len(boxes), 1, boxes.shape[1])
-    recorded = boxes.is_cuda and torch.cuda.is_current_stream_capturing()
     with torch.autocast(boxes.device.type, enabled=False):
-        for done in count(_ROUNDS_PER_CHECK, _ROUNDS_PER_CHECK):
+        while True:
             for _ in range(_ROUNDS_PER_CHECK):
                 before, kept = kept, every.baddbmm(kept, covers, alpha=-1).relu_()
-            if done >= RECORDED_ROUNDS if recorded else kept.equal(before):
-                break
-    return kept[:, 0] > 0
+            if kept.equal(before):
+                return kept[:, 0] > 0
 
 
 def survivors(
@@ -67,10 +62,10 @@ def survivors(
 
 def suppress(scores: Tensor, boxes: Tensor, size: Size) -> list[Found]:
     """Each image's detections from `(n, a, classes)` scores and `(n, a, classes or 1, 4)` boxes."""
-    likely, classes = scores > MIN_SCORE, scores.shape[2]
-    counts = likely.sum(dim=(1, 2))
+    classes, (owners, columns) = scores.shape[2], (scores > MIN_SCORE).flatten(1).nonzero().T
+    counts = owners.bincount(minlength=len(scores))
     most = max(math.prod(size) // _PIXELS_PER_CANDIDATE, _MIN_CANDIDATES)
-    places = likely.flatten(1).nonzero()[:, 1].split(counts.tolist())
+    places = columns.split(counts.tolist())
     padded = pad_sequence(list(places), batch_first=True)
     real = torch.arange(padded.shape[1], device=scores.device) < counts[:, None]
     best, order = (scores.flatten(1).gather(1, padded) * real).sort(descending=True, stable=True)
@@ -80,5 +75,5 @@ def suppress(scores: Tensor, boxes: Tensor, size: Size) -> list[Found]:
     found = clip_boxes_to_image(boxes.expand(*scores.shape, 4)[images, rows, labels], size[::-1])
     kept = survivors(found, NMS_IOU, labels, [min(len(own), most) for own in places]) & (best > 0)
     where, lengths = kept.nonzero(as_tuple=True), kept.sum(dim=1).tolist()
-    columns = zip(*(column[where].split(lengths) for column in (found, labels, best)), strict=True)
-    return [dict(zip(("boxes", "labels", "scores"), own, strict=True)) for own in columns]
+    each = zip(*(column[where].split(lengths) for column in (found, labels, best)), strict=True)
+    return [dict(zip(("boxes", "labels", "scores"), own, strict=True)) for own in each]

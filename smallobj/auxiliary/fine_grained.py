@@ -6,7 +6,7 @@ Each reader returns the training pictures, or none if the folder does not hold i
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
@@ -42,24 +42,18 @@ def _boxed(file: Path, corners: Sequence[float] | np.ndarray, banner: int = 0) -
     return Picture(file, as_rect(np.maximum(corners, 0)), orientation=1, banner=banner)
 
 
-def _listed(reader: str, home: Path, usual_name: str, split: str) -> list[str]:
-    """The names of a part's photos, from torchvision, which insists on the folder's name."""
-    from torchvision import datasets
-
-    with TemporaryDirectory() as temporary:
-        root = home.parent if home.name == usual_name else Path(temporary)
-        if home.name != usual_name:
-            (root / usual_name).symlink_to(home, target_is_directory=True)
-        with _parsing(home):
-            part = getattr(datasets, reader)(root, split, loader=Path)
-            return [part[index][0].name for index in range(len(part))]
-
-
-def stanford_cars(folder: Path) -> list[Picture]:
-    """torchvision's reader drops the boxes, so the file that it reads is read here."""
+def _matlab(file: Path, key: str) -> np.ndarray[Any, Any]:
     from scipy.io import loadmat
     from scipy.io.matlab import MatReadError
 
+    try:
+        return np.atleast_1d(loadmat(str(file), squeeze_me=True)[key])
+    except MatReadError as error:
+        raise ValueError(error) from error
+
+
+def stanford_cars(folder: Path) -> list[Picture]:
+    """The boxes of the training photos, in either release."""
     lists = ("devkit/cars_train_annos.mat", "cars_train_annos.mat", "cars_annos.mat")
     if not (home := home_of(folder, *lists)):
         return []
@@ -72,16 +66,12 @@ def stanford_cars(folder: Path) -> list[Picture]:
     if not photos.is_dir():
         return []
     with _parsing(file):
-        try:
-            rows = np.atleast_1d(loadmat(str(file), squeeze_me=True)["annotations"])
-        except MatReadError as error:
-            raise ValueError(error) from error
         return [
             _boxed(
                 photos / Path(row["relative_im_path" if joined else "fname"]).name,
                 np.array([row[f"bbox_{c}"] for c in ("x1", "y1", "x2", "y2")], float) - _ONE_BASED,
             )
-            for row in rows
+            for row in _matlab(file, "annotations")
             if not (joined and row["test"])
         ]
 
@@ -91,19 +81,19 @@ def fgvc_aircraft(folder: Path) -> list[Picture]:
     folder = folder.parent if (folder / "images_box.txt").is_file() else folder
     if not (home := home_of(folder, "data/images_box.txt")):
         return []
-    names = _listed("FGVCAircraft", home, "fgvc-aircraft-2013b", "trainval")
+    ids = _table(home / "data/images_variant_trainval.txt")
     boxes = _table(file := home / "data/images_box.txt")
     with _parsing(file):
-        corners = (np.array(boxes[Path(n).stem].split(), float) - _ONE_BASED for n in names)
-        pairs = zip(names, corners, strict=True)
-        return [_boxed(home / "data/images" / name, box, BANNER) for name, box in pairs]
+        corners = {id_: np.array(boxes[id_].split(), float) - _ONE_BASED for id_ in ids}
+        return [_boxed(home / f"data/images/{id_}.jpg", corners[id_], BANNER) for id_ in ids]
 
 
 def flowers102(folder: Path) -> list[Picture]:
     """The whole photos of `train`. The set has no boxes."""
     if not (home := home_of(folder, "setid.mat")):
         return []
-    return [Picture(home / "jpg" / n) for n in _listed("Flowers102", home, "flowers-102", "train")]
+    with _parsing(file := home / "setid.mat"):
+        return [Picture(home / f"jpg/image_{n:05d}.jpg") for n in _matlab(file, "trnid").tolist()]
 
 
 def cub200(folder: Path) -> list[Picture]:

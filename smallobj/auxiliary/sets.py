@@ -123,7 +123,7 @@ _ALL = (
         "flowers102",
         "flower",
         fine_grained.flowers102,
-        layout="jpg, setid.mat and imagelabels.mat",
+        layout="jpg and setid.mat",
         origin="https://www.robots.ox.ac.uk/~vgg/data/flowers/102/",
         torchvision="Flowers102",
     ),

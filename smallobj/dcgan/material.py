@@ -17,6 +17,8 @@ from smallobj.structures import Columns, Sample, at_edge
 
 OTHER_PHOTOS = 300
 """So many photos give what the class must be told from: other objects, and background."""
+MOST_CROPS = 25_000
+"""Of a class with more objects, random photos give about so many. That bounds the memory."""
 ENOUGH_TO_FRAME = 16
 """With fewer objects of a class, its extent in a loose picture is learnt from any class."""
 _LOOSENESS = (1.0, 1.7)
@@ -55,8 +57,11 @@ class Material:
 
 def chosen_photos(samples: Sequence[Sample], label: int, seed: int) -> list[Sample]:
     """The photos that show a class, after a random few of any kind."""
-    few = sorted(samples, key=lambda sample: stable_hash(seed, sample.id))[:OTHER_PHOTOS]
-    return list(dict.fromkeys([*few, *(s for s in samples if label in s.objects.labels)]))
+    shuffled = sorted(samples, key=lambda sample: stable_hash(seed, sample.id))
+    counts = [sample.objects.labels.tolist().count(label) for sample in shuffled]
+    taken = shuffled[: np.searchsorted(np.cumsum(counts), MOST_CROPS, "right") + 1]
+    own = {sample for sample, count in zip(taken, counts, strict=False) if count}
+    return list(dict.fromkeys([*taken[:OTHER_PHOTOS], *(s for s in samples if s in own)]))
 
 
 def _around(found: Floats, frame: Floats, rng: np.random.Generator) -> Floats:

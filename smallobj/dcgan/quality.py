@@ -39,14 +39,20 @@ def diversity(patches: Pixels, crops: Pixels) -> float:
 def copies(patches: Pixels, crops: Pixels, mirrored: bool) -> Tensor:
     """Which patches are twice as near to a crop as the nearest other crop is."""
 
-    def distances(rows: Tensor) -> Tensor:
-        parts = (_flat(crops[n : n + _AT_ONCE]) for n in range(0, len(crops), _AT_ONCE))
-        return torch.cat([torch.cdist(rows, part) for part in parts], dim=1)
+    def nearest(squares: Pixels, least: float) -> tuple[Tensor, Tensor]:
+        """How far the nearest crop is that differs by at least so much, and which it is."""
+        rows, found = _flat(squares), []
+        for start in range(0, len(crops), _AT_ONCE):
+            apart = torch.cdist(rows, _flat(crops[start : start + _AT_ONCE]))
+            gaps, places = apart.masked_fill_(apart < least, math.inf).min(dim=1)
+            found.append((gaps, places + start))
+        gaps, places = map(torch.stack, zip(*found, strict=True))
+        gaps, parts = gaps.min(dim=0)
+        return gaps, places[parts, torch.arange(len(parts))]
 
     def copied(squares: Pixels) -> Tensor:
-        gaps, nearest = distances(_flat(squares)).min(dim=1)
-        apart = distances(_flat(crops[nearest.numpy()]))
-        apart = apart.masked_fill_(apart < _UNSEEN, math.inf).amin(dim=1)
+        gaps, places = nearest(squares, 0)
+        apart = nearest(crops[places.numpy()], _UNSEEN)[0]
         return gaps < _COPY * apart.nan_to_num(posinf=2 * _UNSEEN)
 
     return copied(patches) | (mirrored and copied(patches[:, :, ::-1].copy()))

@@ -4,6 +4,7 @@ import ctypes
 import os
 import platform
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -122,7 +123,7 @@ def _cpu_has_bf16() -> bool:
 
 def _keep_freed_memory() -> None:
     """Stop glibc from returning each step's tensors to the kernel, only to fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
+    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(mmap_threshold, 1 << 30)

@@ -17,9 +17,9 @@ def deferred_interrupts() -> Iterator[threading.Event]:
         asked.set()
 
     in_main = threading.current_thread() is threading.main_thread()
-    numbers = [
-        n for n in signal.Signals if in_main and signal.getsignal(n) is signal.default_int_handler
-    ]
+    # On Windows, `signal.Signals` also has console events, which `getsignal` refuses.
+    valid = signal.valid_signals() if in_main else ()
+    numbers = [n for n in valid if signal.getsignal(n) is signal.default_int_handler]
     for number in numbers:
         signal.signal(number, handle)
     try:

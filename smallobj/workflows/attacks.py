@@ -1,6 +1,7 @@
 """`oversample --fgsm`: which class is perturbed, in which photos, and against which run."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
@@ -19,7 +20,7 @@ from smallobj.files import shown
 from smallobj.parallel import ordered_map
 from smallobj.report.tables import points
 from smallobj.seeds import stable_hash
-from smallobj.structures import Sample, all_objects
+from smallobj.structures import Sample
 from smallobj.workflows.run_making import Training, fitted_to
 from smallobj.workflows.runs import WEIGHTS, Run, find_run, only_classes
 from smallobj.workflows.source import Source
@@ -54,7 +55,7 @@ def check_class(name: str | None, source: Source) -> None:
     if name not in (None, WEAKEST):
         if name not in source.classes:
             raise unknown("class", name, source.classes)
-        if not _hosts(source, name, 0):
+        if not any(_hosts(source, name)):
             raise SmallObjError(f"The split {source.splits.train.name!r} has no {name} to perturb.")
 
 
@@ -67,22 +68,27 @@ def run_to_attack(name: str | Path | None, source: Source) -> Run:
     return Training(source, source.classes, recipe, source.options.seed).run()
 
 
-def _hosts(source: Source, name: str, seed: int) -> list[Sample]:
-    """The training samples with this class, in a random order."""
+def _shuffled(samples: Iterable[Sample], seed: int) -> list[Sample]:
+    return sorted(samples, key=lambda sample: stable_hash(seed, FGSM, sample.id))
+
+
+def _hosts(source: Source, name: str) -> Iterator[Sample]:
+    """The training samples with this class."""
     label = source.dataset.label_of(name)
-    own = (sample for sample in source.splits.train.samples if label in sample.objects.labels)
-    return sorted(own, key=lambda sample: stable_hash(seed, FGSM, sample.id))
+    return (sample for sample in source.splits.train.samples if label in sample.objects.labels)
 
 
 def _weakest(run: Run, source: Source, seed: int) -> tuple[str, str]:
     """The class with the run's lowest AP on training photos, and why."""
-    data = source.dataset
-    present = {data.classes[n] for n in all_objects(source.splits.train.samples)[0].labels.tolist()}
-    if not (names := [n for n in source.classes if n in run.classes and n in present]):
+    data, hosts = source.dataset, defaultdict(list)
+    for sample in _shuffled(source.splits.train.samples, seed):
+        for label in set(sample.objects.labels.tolist()):
+            hosts[data.classes[label]].append(sample)
+    if not (names := [n for n in source.classes if n in run.classes and n in hosts]):
         raise SmallObjError(
             f"{shown(run.folder)} knows none of the classes to perturb: {some(run.classes, 30)}."
         )
-    samples = [*{s: None for n in names for s in _hosts(source, n, seed)[:_PHOTOS_PER_CLASS]}]
+    samples = [*{s: None for n in names for s in hosts[n][:_PHOTOS_PER_CLASS]}]
     truth = Truth.of(only_classes(data, samples, run.classes), run.classes)
     ap = Scorer(run.detect(samples, source.options), truth, Scoring(count_difficult=True)).scores.ap
     weakest = min(names, key=lambda name: ap[name]["all"] or 0)
@@ -129,7 +135,7 @@ class Attack:
         source, run, pasting = self.source, self.run, self.pasting
         data, options = source.dataset, source.options
         most = pasting.images_for(len(source.splits.train.samples))
-        hosts: Sequence[Sample] = _hosts(source, self.class_name, pasting.seed)[:most]
+        hosts = _shuffled(_hosts(source, self.class_name), pasting.seed)[:most]
         compute, names = choose_compute(options.device), Names(data, FGSM)
         model = load_detector(run.recipe, len(run.classes), run.folder / WEIGHTS, compute)
         attacker = Attacker.of(model, run.recipe.view, compute, pasting.seed)

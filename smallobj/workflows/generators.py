@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from smallobj.augment.settings import PAPER_STRATEGIES
-from smallobj.dcgan.material import ENOUGH_TO_FRAME
+from smallobj.dcgan.material import ENOUGH_TO_FRAME, MOST_CROPS
 from smallobj.dcgan.recipes import RECIPES, settings_for
 from smallobj.errors import SmallObjError, counted, some
 from smallobj.files import CROPS, SAMPLES, Stored, shown
@@ -173,13 +173,16 @@ def train_dcgan(
     )
     label, notes = source.dataset.label_of(class_name), source.notes
     extra = auxiliary_examples(source, class_name, auxiliary, auxiliary_classes)
-    if not extra and label not in all_objects(source.splits.train.samples)[0].labels:
+    count = int((all_objects(source.splits.train.samples)[0].labels == label).sum())
+    if not extra and not count:
         raise SmallObjError(
             f"The split {source.splits.train.name!r} has no {class_name} to learn from. "
             "Add a folder of such images with --auxiliary."
         )
     generator = trained(source, label, extra, settings, options)
     record = generator.record
+    if count > max(MOST_CROPS, record["crops"]):
+        notes.append(f"It took {record['crops']:,} of the {count:,} crops, from random photos.")
     if not record["held_out"]:
         notes.append(
             f"With {counted(record['crops'], 'crop')}, none could be held out. So there is no KID, "

@@ -1,7 +1,7 @@
 """`predict`: a run's detections on any images, as a file and as pictures."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,10 +38,11 @@ class PredictionResult:
     notes: list[str]
 
 
-def _per_image(found: Detections, count: int) -> list[Detections]:
+def _per_image(samples: Sequence[Sample], found: Detections) -> Iterator[tuple[Sample, Detections]]:
     order = np.lexsort((-found.scores, found.images))
-    ends = np.searchsorted(found.images[order], np.arange(1, count))
-    return [found[rows] for rows in np.split(order, ends)]
+    ends = np.bincount(found.images, minlength=len(samples)).cumsum()
+    for sample, start, end in zip(samples, (0, *ends), ends, strict=False):
+        yield sample, found[order[start:end]]
 
 
 def _entries(sample: Sample, found: Detections, classes: Sequence[str]) -> Iterator[str]:
@@ -55,6 +56,13 @@ def _entries(sample: Sample, found: Detections, classes: Sequence[str]) -> Itera
             "score": score,
         }
         yield json.dumps(entry)
+
+
+def _write(path: Path, entries: Iterable[str]) -> None:
+    with path.open("w", encoding="utf-8", newline="\n") as file:
+        file.write("[\n")
+        file.writelines(",\n" * bool(number) + entry for number, entry in enumerate(entries))
+        file.write("\n]\n")
 
 
 def _draw(path: Path, sample: Sample, found: Detections, classes: Sequence[str]) -> None:
@@ -90,31 +98,28 @@ def predict(
     tiling = None if tile is None else Tiling.chosen(tile, OVERLAP if overlap is None else overlap)
     workspace, progress = Workspace(options.workspace), options.progress
     stored = find_run(run, workspace).in_mode(mode)
-    samples, classes = (
-        read_photos([images] if isinstance(images, str | Path) else images),
-        stored.classes,
-    )
+    samples = read_photos([images] if isinstance(images, str | Path) else images)
+    classes = stored.classes
     wanted = [stored.label_of(name) for name in options.classes or classes]
     workspace.check_out("predictions", options, inputs=[sample.photo for sample in samples])
     progress.say(f"Run: {shown(stored.folder)}, {stored.words}. Images: {len(samples):,}.")
 
     found = stored.detect(samples, options, tiling)
     found = found[np.isin(found.labels, wanted)]
-    each = list(zip(samples, _per_image(found, len(samples)), strict=True))
     with workspace.creating("predictions", stored.recipe.detector, options) as draft:
-        folder = draft.folder
-        entries = ",\n".join(entry for pair in each for entry in _entries(*pair, classes))
-        (folder / DETECTIONS).write_text(f"[\n{entries}\n]\n", "utf-8")
+        folder, each = draft.folder, _per_image(samples, found)
+        _write(folder / DETECTIONS, (entry for pair in each for entry in _entries(*pair, classes)))
 
         def draw(pair: tuple[Sample, Detections]) -> None:
             sample, own = pair
             _draw(folder / PICTURES / sample.id, sample, own[own.scores >= min_score], classes)
 
         if pictures:
-            progress.drain(ordered_map(draw, each, options.workers), "Drawing", len(each))
+            drawn = ordered_map(draw, _per_image(samples, found), options.workers)
+            progress.drain(drawn, "Drawing", len(samples))
         record = {
             "run": workspace.name_of(stored.folder),
-            "mode": stored.mode if stored.recipe.has_gan else None,
+            "mode": stored.gan_mode,
             "tile": tiling and [tiling.side, tiling.overlap],
             "images": {sample.id: [sample.width, sample.height] for sample in samples},
         }

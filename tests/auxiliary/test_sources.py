@@ -134,13 +134,10 @@ def aircraft(home, _patch):
         photo(home / f"data/images/{id_}.jpg", (16, 8, 48, 40), seed)
 
 
-def flowers(home, patch):
+def flowers(home, _patch):
     for number in range(1, 7):
         photo(home / f"jpg/image_{number:05d}.jpg", colour=RGB if number < 3 else (number, 0, 0))
     savemat(home / "setid.mat", {"trnid": [1, 2], "valid": [3, 4], "tstid": [5, 6]})
-    savemat(home / "imagelabels.mat", {"labels": [77] * 6})
-    for key, name in {"label": "imagelabels.mat", "setid": "setid.mat"}.items():
-        patch.setitem(datasets.Flowers102._file_dict, key, (name, md5(home / name)))
 
 
 def cub(home, _patch):
@@ -194,7 +191,7 @@ def test_a_set_gives_its_training_objects(
         ("cifar10", binary10, "boat", "data_batch_3.bin", "batch_3.bin: .*cut short"),
         ("stanford-cars", cars, "car", "devkit/cars_train_annos.mat", "annos.mat is incomplete"),
         ("fgvc-aircraft", aircraft, "aeroplane", "data/images_box.txt", "box.txt is incomplete"),
-        ("flowers102", flowers, "pottedplant", "setid.mat", "set is incomplete"),
+        ("flowers102", flowers, "pottedplant", "setid.mat", "setid.mat is incomplete"),
         ("cub200", cub, "bird", "train_test_split.txt", "split.txt is incomplete"),
     ],
 )

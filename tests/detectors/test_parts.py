@@ -63,10 +63,12 @@ def test_suppressing_at_once_follows_a_long_chain_to_its_end(monkeypatch):
     assert suppression.survivors(chain[None], 0.5)[0].equal(torch.arange(99) % 2 == 0)
 
 
-def test_each_anchor_is_matched_within_its_own_image():
+@pytest.mark.parametrize("pairs", [0, 10**6], ids=["crowded", "at once"])
+def test_each_anchor_is_matched_within_its_own_image(monkeypatch, pairs):
+    monkeypatch.setattr("smallobj.detectors.matching._MOST_PAIRS", pairs)
     targets, anchors = [target(random_boxes(n).tolist()) for n in (3, 0, 7, 1)], random_boxes(500)
     truth = Truth.of(targets, torch.device("cpu"))
-    best, rows = truth.best(overlaps(truth.boxes, anchors))
+    best, rows = truth.best(lambda own: overlaps(truth.boxes[own], anchors), 500)
     assert not best[1].any() and (truth.images[rows] == torch.arange(4)[:, None]).all()
     for image in (0, 2, 3):
         fit, owner = box_iou(targets[image]["boxes"], anchors).max(dim=0)
@@ -77,14 +79,15 @@ def test_each_anchor_is_matched_within_its_own_image():
 def test_a_tiny_object_keeps_its_best_anchor_against_a_big_one():
     truth = Truth.of([target([[0, 0, 30, 30], [4, 4, 6, 6]])], torch.device("cpu"))
     anchors = torch.tensor([[0.0, 0, 30, 30], [0, 0, 25, 25], [50, 50, 80, 80]])
-    best, rows = truth.best(with_favourites(overlaps(truth.boxes, anchors)))
+    best, rows = truth.best(lambda own: with_favourites(overlaps(truth.boxes[own], anchors)), 3)
     assert rows[0, :2].tolist() == [1, 2] and (best[0] >= 1).tolist() == [True, True, False]
 
 
 def test_a_tiny_object_gets_every_proposal_anchor_that_holds_it():
     network = ProposalNetwork(1, {16: shapes_of([128, 256], (0.5, 1, 2))}, ProposalRules())
     boxes = torch.tensor([[0.0, 0, 0, 0], [301, 203, 321, 223]])
-    overlap, anchors, _ = network.fits(boxes, (800, 600))
+    anchors, trained = network.anchors((800, 600), boxes.device)
+    overlap = overlaps(boxes, anchors) * trained
     holds = (anchors[:, :2] <= boxes[1, :2]).all(1) & (anchors[:, 2:] >= boxes[1, 2:]).all(1)
     smallest = (anchors[:, 2:] - anchors[:, :2]).prod(1) < 129**2
     empty, tiny = with_favourites(overlap, ties=True) > 1

@@ -13,7 +13,7 @@ import globox
 from timing import command, side_by_side
 
 from smallobj import read_dataset
-from smallobj.augment.write import read_manifest
+from smallobj.augment.manifest import read_manifest
 from smallobj.data.images import read_file, write_image
 
 

@@ -7,7 +7,7 @@ python docs/draw_pastes.py copy docs/pastes.jpg
 import sys
 from pathlib import Path
 
-from smallobj.augment.write import read_manifest
+from smallobj.augment.manifest import read_manifest
 from smallobj.report.contact_sheet import contact_sheet
 
 copy, target = map(Path, sys.argv[1:])

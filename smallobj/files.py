@@ -1,17 +1,20 @@
 """Stored results: versioned records, and folders that appear whole or not at all."""
 
 import hashlib
+import io
 import json
+import math
+import os
 import re
 import shutil
-import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from smallobj.errors import SmallObjError
+from smallobj.parallel import ending_workers
 
 WORKSPACE = "smallobj-work"
 RECORD = "smallobj.json"
@@ -37,7 +40,7 @@ Record = dict[str, Any]
 
 
 def _partial(path: Path) -> Path:
-    return path.with_name(f".{path.name}.partial-{uuid.uuid4().hex[:8]}")
+    return path.with_name(f".{path.name}.partial-{os.urandom(4).hex()}")
 
 
 @contextmanager
@@ -58,10 +61,22 @@ def write_text(path: Path, text: str) -> None:
         partial.write_bytes(text.encode())
 
 
-def read_text(path: Path) -> str:
+def read_bytes(path: Path, limit: float = math.inf) -> bytes:
+    """A user's file, if it has no more bytes than the limit."""
+    with io.FileIO(path) as file:
+        check_bytes(path, os.fstat(file.fileno()).st_size, limit)
+        return file.readall()
+
+
+def check_bytes(path: Path, size: int, limit: float) -> None:
+    if size > limit:
+        raise SmallObjError(f"{shown(path)}: over the limit of {limit / 1e6:,.0f} MB.")
+
+
+def read_text(path: Path, limit: float = math.inf) -> str:
     """A user's text file, which must be UTF-8."""
     try:
-        text = path.read_bytes().decode("utf-8-sig")
+        text = read_bytes(path, limit).decode("utf-8-sig")
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
@@ -69,10 +84,12 @@ def read_text(path: Path) -> str:
     return text
 
 
-def read_json(path: Path) -> Any:
-    """A user's JSON file."""
+def read_json(
+    path: Path, limit: float = math.inf, hook: Callable[[Record], object] | None = None
+) -> Any:
+    """A user's JSON file. `hook` may replace each of its objects."""
     try:
-        return json.loads(path.read_bytes())
+        return json.loads(read_bytes(path, limit), object_hook=hook)
     except (ValueError, RecursionError) as error:
         raise SmallObjError(f"{shown(path)}: not valid JSON ({error}).") from error
 
@@ -151,7 +168,8 @@ def staged(place: Callable[[], Path]) -> Iterator[Draft]:
     partial, replaced = _partial(first), _partial(first)
     partial.mkdir(parents=True)
     try:
-        yield (draft := Draft(partial))
+        with ending_workers():
+            yield (draft := Draft(partial))
         draft.folder = place()
         if draft.folder.exists():
             draft.folder.rename(replaced)
@@ -161,6 +179,11 @@ def staged(place: Callable[[], Path]) -> Iterator[Draft]:
             replaced.rename(draft.folder)
         shutil.rmtree(partial, ignore_errors=True)
         shutil.rmtree(replaced, ignore_errors=True)
+
+
+def folders_with(files: Iterable[Path]) -> set[Path]:
+    """The folders that hold these files."""
+    return {file.parent for file in {str(f).rpartition(os.sep)[0]: f for f in files}.values()}
 
 
 def file_digest(path: Path) -> str:

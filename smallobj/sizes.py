@@ -91,7 +91,7 @@ class Sizes:
 
     def bucket_of(self, sizes: Floats) -> Ints:
         """Each size's index into `BUCKETS`."""
-        return np.searchsorted((self.small, self.medium), sizes)
+        return np.array((self.small, self.medium)).searchsorted(sizes)
 
     def longer_side_at(self, size: float, slimness: float, sample: Sample) -> float:
         """The longer side in pixels of a box of this size, `slimness` times as long as wide."""

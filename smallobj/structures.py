@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -17,21 +18,18 @@ class Columns:
 
     __slots__: tuple[str, ...] = ()
 
-    def _columns(self) -> list[np.ndarray]:
-        return [getattr(self, name) for name in self.__slots__]
-
     def __len__(self) -> int:
         return len(getattr(self, self.__slots__[0]))
 
     def __getitem__(self, index: Bools | Ints) -> Self:
         rows = np.flatnonzero(index) if index.dtype == bool else index
-        return type(self)(*(column.take(rows, axis=0) for column in self._columns()))
+        return type(self)(*[getattr(self, name).take(rows, axis=0) for name in self.__slots__])
 
     @classmethod
     def join(cls, parts: Iterable[Self]) -> Self:
         """All the rows of one or more parts."""
-        columns = zip(*(part._columns() for part in parts), strict=True)
-        return cls(*(np.concatenate(column) for column in columns))
+        every = [*parts]
+        return cls(*(np.concatenate([*map(attrgetter(name), every)]) for name in cls.__slots__))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -138,7 +136,7 @@ class Sample:
 def all_objects(samples: Sequence[Sample]) -> tuple[Objects, Ints]:
     """Every object of the samples, and the index of the sample that each is in."""
     objects = Objects.join([Objects.plain([], []), *(sample.objects for sample in samples)])
-    return objects, np.repeat(np.arange(len(samples)), [len(s.objects) for s in samples])
+    return objects, np.repeat(np.arange(len(samples)), [len(s.objects.labels) for s in samples])
 
 
 def at_edge(boxes: Floats, samples: Sequence[Sample], images: Ints) -> Bools:
@@ -220,18 +218,27 @@ class Dataset:
         return any(
             (detail.outline or detail.rle) and not crowd
             for sample in self.samples.values()
+            if sample.details
             for detail, crowd in zip(sample.details, sample.objects.crowd, strict=False)
         )
 
+    @cached_property
+    def _labels(self) -> dict[str, int]:
+        return {name: label for label, name in enumerate(self.classes)}
+
     def label_of(self, name: str) -> int:
         """A class's index, or an error with the near matches."""
-        if name not in self.classes:
+        if name not in self._labels:
             raise unknown("class", name, self.classes)
-        return self.classes.index(name)
+        return self._labels[name]
 
     def named(self, names: Sequence[str] | None) -> list[str]:
         """The named classes, or all, in the dataset's order."""
         return [self.classes[label] for label in self.labels_of(names)]
+
+    def chosen(self, names: Sequence[str] | None) -> Bools:
+        """For each label, whether it is among the named classes. No names choose all."""
+        return np.isin(np.arange(len(self.classes)), self.labels_of(names))
 
     def labels_of(self, names: Sequence[str] | None) -> list[int]:
         """The sorted indices of the named classes, or of all."""

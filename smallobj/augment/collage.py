@@ -1,18 +1,23 @@
 """`auto`: new images tiled with scenes, each scaled to suit one of its objects."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import chain
+from operator import attrgetter
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
 from smallobj.augment.dose import decide
-from smallobj.augment.plan import Canvas, Names, Placement, Plan
+from smallobj.augment.plan import Canvas, Names, Piece, Placement, Plan
 from smallobj.augment.scenery import Scenery
 from smallobj.augment.settings import Pasting
 from smallobj.augment.survey import Survey
-from smallobj.boxes import Bools, Rect, as_rect, extent
+from smallobj.boxes import Rect, extent
+from smallobj.parallel import forked_map
 from smallobj.seeds import stream
 from smallobj.sizes import Sizes
 from smallobj.structures import Dataset, Objects, Sample
@@ -25,6 +30,7 @@ _WIDEST_CELL = 16
 """In lengths of the longest small object. Halving wider cells spreads scenes over a large image."""
 _LEAST_GAP = 8
 _TRIAL_IMAGES = 24
+_WORTH_A_PROCESS = 12
 
 Collage = tuple[Sample, tuple[Placement, ...]]
 """A host and the scenes that fill its frame."""
@@ -45,12 +51,12 @@ def _halves(cell: Rect) -> list[Rect]:
     return [(x0, y0, x1, (y0 + y1) // 2), (x0, (y0 + y1) // 2, x1, y1)]
 
 
-def _opposite(scene: Placement, host: Sample, axes: Bools) -> Placement:
+def _opposite(scene: Placement, host: Sample, axes: Sequence[bool]) -> Placement:
     """The same scene, as far from the image's other edge on these axes. It is not mirrored."""
-    target = np.array(scene.target)
-    shift = np.tile(((host.width, host.height) - target[:2] - target[2:]) * axes, 2)
-    objects = replace(scene.objects, boxes=scene.objects.boxes + shift)
-    return replace(scene, target=as_rect(target + shift), objects=objects)
+    x0, y0, x1, y1 = scene.target
+    x, y = (host.width - x0 - x1) * axes[0], (host.height - y0 - y1) * axes[1]
+    objects = replace(scene.objects, boxes=scene.objects.boxes + np.array((x, y, x, y)))
+    return replace(scene, target=(x0 + x, y0 + y, x1 + x, y1 + y), objects=objects)
 
 
 def _collage(survey: Survey, big: bool, flip: bool, rng: np.random.Generator) -> Collage:
@@ -71,28 +77,54 @@ def _collage(survey: Survey, big: bool, flip: bool, rng: np.random.Generator) ->
         if scene := scene or scenery.background(cell):
             scenes.append(scene)
             cells += _beside(cell, scene.target)
-    axes = rng.random(2) < 0.5
+    axes = (rng.random(2) < 0.5).tolist()
     return host, tuple(_opposite(scene, host, axes) for scene in scenes)
 
 
+def _from(scenes: Iterable[Placement], source: Callable[[Any], Any]) -> tuple[Placement, ...]:
+    """The scenes, each with another source."""
+    return tuple(
+        Placement(
+            Piece(source(s.piece.source), None, s.piece.window),
+            s.target,
+            s.flip,
+            s.objects,
+            s.origins,
+            s.look,
+        )
+        for s in scenes
+    )
+
+
 def plan_collages(
-    dataset: Dataset, samples: Sequence[Sample], pasting: Pasting, sizes: Sizes
+    dataset: Dataset,
+    samples: Sequence[Sample],
+    pasting: Pasting,
+    sizes: Sizes,
+    workers: int | None = None,
 ) -> Plan:
     """Decide on a dose, from the labels and a few trial images, and plan that many."""
-    labels, names = dataset.labels_of(pasting.classes), Names(dataset, "auto")
-    survey = Survey(samples, labels, sizes)
+    chosen, names = dataset.chosen(pasting.classes), Names(dataset, "auto")
+    survey = Survey(samples, chosen, sizes)
+    by_id = {sample.id: sample for sample in samples}
 
-    def collages(big: bool, numbers: range) -> list[Collage]:
-        streams = (stream(pasting.seed, "auto", big, number) for number in numbers)
-        return [_collage(survey, big, pasting.flip, rng) for rng in streams]
+    def collage(big: bool, number: int) -> tuple[str, tuple[Placement, ...]]:
+        """Photos go by their ids, since a worker would return copies of them."""
+        host, scenes = _collage(
+            survey, big, pasting.flip, stream(pasting.seed, "auto", big, number)
+        )
+        return host.id, _from(scenes, attrgetter("id"))
+
+    def collages(big: bool, count: int) -> Iterator[Collage]:
+        made = forked_map(partial(collage, big), range(count), workers, _WORTH_A_PROCESS)
+        return ((by_id[host], _from(scenes, by_id.__getitem__)) for host, scenes in made)
 
     def small_in(host: Sample, scenes: Sequence[Placement]) -> int:
         shown = Objects.join(scene.objects for scene in scenes)
-        return int((sizes.is_small(shown.boxes, [host]) & np.isin(shown.labels, labels)).sum())
+        return int((sizes.is_small(shown.boxes, [host]) & chosen[shown.labels]).sum())
 
-    made = collages(False, range(_TRIAL_IMAGES))
-    decision = decide(survey, fmean(small_in(*trial) for trial in made), dataset, pasting)
-    made = made[: decision.small_images] + collages(False, range(len(made), decision.small_images))
-    made += collages(True, range(decision.big_images))
-    canvases = [Canvas(host, names.tag_for(host), scenes, blank=True) for host, scenes in made]
-    return Plan(canvases, decision=decision.words)
+    per_image = fmean(small_in(*trial) for trial in collages(False, _TRIAL_IMAGES))
+    dose = decide(survey, per_image, dataset, pasting)
+    made = chain(collages(False, dose.small_images), collages(True, dose.big_images))
+    canvases = (Canvas(host, names.tag_for(host), scenes, blank=True) for host, scenes in made)
+    return Plan(canvases, dose.small_images + dose.big_images, decision=dose.words)

@@ -1,7 +1,6 @@
 """The objects that can be pasted, and the size that each is pasted at."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -63,18 +62,18 @@ class Donors:
         )
         least = self._objects.boxes * MIN_SHORT_SIDE / sides.min(axis=1, keepdims=True)
         self._shapely = sizes.is_small(least, samples, self._images)
-        self._rows: dict[int, list[int]] = defaultdict(list)
         usable = ~self._objects.crowd & (measured >= lengths[0] if lengths else True)
-        for row in np.flatnonzero(usable).tolist():
-            self._rows[int(self._objects.labels[row])].append(row)
+        self._rows = np.flatnonzero(usable)[self._objects.labels[usable].argsort(kind="stable")]
+        self._labels = self._objects.labels[self._rows]
+        self._unmasked = np.array([not (own.mask_file or own.details) for own in samples])
         self._silhouettes: dict[str, dict[int, Silhouette]] = {}
         self._pools: dict[int, list[Piece]] = {}
 
     def cut_out(self, sample: Sample, index: int) -> Piece | None:
         """An object alone, or `None` if its rectangle would bring part of a neighbour along."""
-        if sample.id not in self._silhouettes:
+        if sample.mask_file and sample.id not in self._silhouettes:
             self._silhouettes[sample.id] = read_silhouettes(sample)
-        if silhouette := self._silhouettes[sample.id].get(index) or outlined(sample, index):
+        if silhouette := self._silhouettes.get(sample.id, {}).get(index) or outlined(sample, index):
             return Piece(sample, index, silhouette.window, silhouette.mask)
         window = boxes.as_rect(sample.objects.boxes[index])
         touched = boxes.intersection(np.array(window), sample.objects.boxes) > 0
@@ -93,14 +92,13 @@ class Donors:
         bigger ones for shrinking, masked ones first, and then objects that are partly out of view.
         Difficult ones are the last resort.
         """
-        rows = stream(self._seed, "donors", label).permutation(np.array(self._rows[label], int))
+        own = self._rows[slice(*self._labels.searchsorted((label, label + 1)))]
+        rows = stream(self._seed, "donors", label).permutation(own)
         rows = rows[self._small[rows] | self._shapely[rows]]
         big, partial, hard = ~self._small[rows], self._partial[rows], self._objects.difficult[rows]
-        hosts = (self._samples[image] for image in self._images[rows])
-        unmasked = [not (host.mask_file or host.details) for host in hosts]
         pool = list(self._pieces(rows[~(big | partial | hard)]))
         wanted = max(MIN_DONORS, math.ceil(pastes / PASTES_PER_DONOR))
-        order = np.lexsort((unmasked, big, partial))
+        order = np.lexsort((self._unmasked[self._images[rows]], big, partial))
         reserve = rows[order][((big | partial) & ~hard)[order]]
         pool += islice(self._pieces(reserve), max(wanted - len(pool), 0))
         self._pools[label] = pool or list(islice(self._pieces(rows[order][hard[order]]), wanted))
@@ -127,7 +125,7 @@ class Donors:
         if self._lengths:
             typical = int(rng.integers(self._lengths[0], self._lengths[1] + 1))
         elif len(self._small_sizes):
-            size = rng.choice(self._small_sizes)
+            size = self._small_sizes[rng.integers(len(self._small_sizes))]
             typical = max(round(sizes.longer_side_at(size, slimness, host)), MIN_LONG_SIDE)
         else:
             typical = max(round(limit * rng.uniform(0.4, 1)), MIN_LONG_SIDE)

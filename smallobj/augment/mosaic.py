@@ -36,13 +36,11 @@ def _centred(sample: Sample, cell: Rect) -> Rect:
     return x, y, x + across, y + down
 
 
-def plan_mosaics(dataset: Dataset, samples: Sequence[Sample], pasting: Pasting) -> Plan:
-    """Each grid has an object to work on, and the size of its largest photo, which is its host."""
-    labels, seed = dataset.labels_of(pasting.classes), pasting.seed
-    useful = [sample for sample in samples if np.isin(sample.objects.labels, labels).any()]
-    plan, names, others = Plan(), Names(dataset, "mosaic"), in_turn(samples, seed, "cells")
-    wanted = pasting.images_for(len(samples)) or len(samples)
-    for number, first in enumerate(islice(in_turn(useful, seed, "firsts"), wanted)):
+def _mosaics(dataset: Dataset, samples: Sequence[Sample], pasting: Pasting) -> Iterator[Canvas]:
+    chosen, seed = dataset.chosen(pasting.classes), pasting.seed
+    useful = [sample for sample in samples if chosen[sample.objects.labels].any()]
+    names, others = Names(dataset, "mosaic"), in_turn(samples, seed, "cells")
+    for number, first in enumerate(in_turn(useful, seed, "firsts")):
         rng, side = stream(seed, "mosaic", number), GRIDS[number % len(GRIDS)]
         shown = [first, *islice(others, side**2 - 1)]
         host = max(shown, key=lambda sample: max(sample.width, sample.height))
@@ -52,5 +50,10 @@ def plan_mosaics(dataset: Dataset, samples: Sequence[Sample], pasting: Pasting) 
             tile(s, (0, 0, s.width, s.height), _centred(s, cells[place]), flip)
             for s, place, flip in zip(shown, rng.permutation(len(cells)), flips, strict=False)
         )
-        plan.canvases.append(Canvas(host, names.tag_for(host), tuple(tiles), blank=True))
-    return plan
+        yield Canvas(host, names.tag_for(host), tuple(tiles), blank=True)
+
+
+def plan_mosaics(dataset: Dataset, samples: Sequence[Sample], pasting: Pasting) -> Plan:
+    """Each grid has an object to work on, and the size of its largest photo, which is its host."""
+    wanted = pasting.images_for(len(samples)) or len(samples)
+    return Plan(islice(_mosaics(dataset, samples, pasting), wanted), wanted)

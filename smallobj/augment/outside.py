@@ -11,7 +11,7 @@ from smallobj.augment.plan import Piece
 from smallobj.augment.settings import PasteRules
 from smallobj.data.images import read_pixels
 from smallobj.data.inventory import folded
-from smallobj.data.likeness import identical_photos, lookalikes, thumbnails
+from smallobj.data.likeness import Thumbnails, identical_photos
 from smallobj.data.masks import tightened
 from smallobj.data.photos import read_photos
 from smallobj.errors import SmallObjError, counted, existing_folder, some, unknown
@@ -72,7 +72,7 @@ def _backgrounds(folder: Path, dataset: Dataset, notes: list[str]) -> list[Sampl
     own = set(samples)
     groups = (group for group in identical_photos([*photos, *samples]) if own.intersection(group))
     known = {sample for group in groups for sample in group}
-    known.update(lookalikes(photos, samples, thumbnails([*photos, *samples], None, SILENT)))
+    known.update(Thumbnails([*photos, *samples], None, SILENT).lookalikes(photos, samples))
     if left_out := [shown(photo.photo) for photo in photos if photo in known]:
         words = f"{counted(len(left_out), 'background')} like a photo of the dataset"
         if len(left_out) == len(photos):

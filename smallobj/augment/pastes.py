@@ -1,8 +1,9 @@
 """The paper's five oversampling strategies, as plans. See docs/methods.md."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import count
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress, count, takewhile
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from smallobj.augment.donors import Donation, Donors
 from smallobj.augment.placing import not_empty, placed
 from smallobj.augment.plan import Canvas, FreeSpace, Names, Plan
 from smallobj.augment.settings import Pasting
+from smallobj.augment.tally import small_counts
 from smallobj.boxes import Ints
 from smallobj.data.crops import PatchBank
 from smallobj.errors import SmallObjError, some
@@ -20,13 +22,6 @@ from smallobj.structures import Dataset, Sample, all_objects
 GROWTH = 10
 MAX_GROWTH = 20
 """Strategy 5 pastes until originals and pastes reach the first multiple, or all the second."""
-
-
-def small_counts(dataset: Dataset, samples: Sequence[Sample], sizes: Sizes) -> Ints:
-    """The number of small objects of each class."""
-    objects, images = all_objects(samples)
-    labels = objects.labels[sizes.is_small(objects.boxes, samples, images) & ~objects.crowd]
-    return np.bincount(labels, minlength=len(dataset.classes))
 
 
 def pasted_labels(
@@ -63,10 +58,10 @@ class _Planner:
         self.plan, self._pasting, self._samples, self._sizes = Plan(), pasting, samples, sizes
         self._donors = Donors(samples, banks, sizes, pasting.seed, pasting.rules.size_range)
         self._names = Names(dataset, "paste")
-        self._chosen = np.isin(np.arange(len(dataset.classes)), dataset.labels_of(pasting.classes))
+        self._chosen = dataset.chosen(pasting.classes)
         self._totals = small_counts(dataset, samples, sizes) * self._chosen
         self._originals = int(self._totals.sum())
-        self._pasted = 0
+        self._pasted = self._made = 0
         self._wanted = pasting.images_for(len(samples))
 
         labels = sorted({*pasted_labels(dataset, samples, pasting, sizes), *banks})
@@ -74,9 +69,7 @@ class _Planner:
         if pasting.switches_class:
             each = GROWTH - 1 if pasting.strategy == "5" else pasting.per_object
             pastes[:] = each * self._originals / len(labels)
-        rare = [
-            name for n, name in enumerate(dataset.classes) if self._chosen[n] and n not in labels
-        ]
+        rare = [dataset.classes[n] for n in np.setdiff1d(self._chosen.nonzero(), labels)]
         if rare and pasting.switches_class:
             self.plan.notes.append(
                 f"Pasted no {some(rare, 20)}. Classes that are almost never small are left out, "
@@ -84,17 +77,17 @@ class _Planner:
             )
         if pasting.strategy != "1":
             lacking = [label for label in labels if not self._donors.prepare(label, pastes[label])]
-            labels = [label for label in labels if label not in lacking]
+            labels = sorted({*labels}.difference(lacking))
             if names := some((dataset.classes[label] for label in lacking), 20):
                 self.plan.notes.append(
                     f"Pasted no {names}: the training split has none that can be cut out alone."
                 )
-        self._labels = np.array(labels, dtype=np.int64)
+        self._labels, self._offered = np.array(labels, dtype=np.int64), {*labels}
 
     def _small(self, host: Sample) -> Ints:
         """The indices of a host's small objects of the chosen classes."""
         small = self._sizes.is_small(host.objects.boxes, [host])
-        return np.flatnonzero(small & self._chosen[host.objects.labels] & ~host.objects.crowd)
+        return (small & self._chosen[host.objects.labels] & ~host.objects.crowd).nonzero()[0]
 
     def _own(self, host: Sample, rng: np.random.Generator) -> Iterator[Donation | None]:
         """Each small object again, or the host's others of its class if it cannot be cut out."""
@@ -123,11 +116,11 @@ class _Planner:
             if strategy == "5":
                 choices = choices[self._totals[choices] == self._totals[choices].min()]
             if self._pasting.switches_class:
-                label = int(rng.choice(choices))
-            yield self._donors.draw(label, host, rng) if label in choices else None
+                label = int(choices[rng.integers(len(choices))])
+            yield self._donors.draw(label, host, rng) if label in self._offered else None
 
-    def paste_on(self, host: Sample, turn: int) -> bool:
-        """Plan a new image from a host, and say whether anything fitted."""
+    def paste_on(self, host: Sample, turn: int) -> Canvas | None:
+        """Plan a new image from a host, unless nothing fits."""
         pasting = self._pasting
         rng, flips = (
             stream(pasting.seed, "paste", host.id, turn),
@@ -140,43 +133,51 @@ class _Planner:
         for placement in placed(self._donations(host, rng), space, flips, rng, self.plan.skipped):
             placements.append(placement)
             self._totals[placement.objects.labels] += 1
-        if placements:
-            self.plan.canvases.append(Canvas(host, self._names.tag_for(host), tuple(placements)))
-            self._pasted += len(placements)
-        else:
+        if not placements:
             np.subtract.at(self._totals, carried, 1)
-        return bool(placements)
+            return None
+        self._pasted, self._made = self._pasted + len(placements), self._made + 1
+        return Canvas(host, self._names.tag_for(host), tuple(placements))
 
     def _enough(self) -> bool:
         if self._wanted:
-            return len(self.plan.canvases) >= self._wanted
+            return self._made >= self._wanted
         grown = self._originals + self._pasted >= GROWTH * self._originals
         return grown or self._totals.sum() >= MAX_GROWTH * self._originals
 
-    def _paste_in_turns(self, hosts: Iterable[Sample]) -> None:
-        """Go through the hosts, those with small objects first, as often as it takes."""
-        seed = self._pasting.seed
-        hosts = sorted(hosts, key=lambda s: (not len(self._small(s)), stable_hash(seed, s.id)))
-        for turn in count(1):
-            hosts = [host for host in hosts if not self._enough() and self.paste_on(host, turn)]
-            if not hosts:
-                break
-
-    def paste(self) -> None:
-        """Plan all new images. Strategies 1 to 4 make one of each image with small objects."""
-        samples, evens = self._samples, self._pasting.strategy == "5"
-        hosts = samples if evens else [sample for sample in samples if len(self._small(sample))]
+    def planned(self) -> Plan:
+        """Strategies 1 to 4 make one new image of each that has small objects."""
+        samples, pasting = self._samples, self._pasting
+        objects, images = all_objects(samples)
+        small = self._sizes.is_small(objects.boxes, samples, images) & ~objects.crowd
+        counts = np.bincount(images[small & self._chosen[objects.labels]], minlength=len(samples))
+        hosts, others = [*compress(samples, counts)], [*compress(samples, counts == 0)]
+        evens, self.plan.expected = pasting.strategy == "5", self._wanted or len(hosts)
+        if evens and not self._wanted:
+            each = pasting.per_object * counts.clip(1).mean()
+            self.plan.expected = math.ceil((GROWTH - 1) * self._originals / each)
         if evens or self._wanted:
-            self._paste_in_turns(hosts)
+            self.plan.canvases = self._in_turns(hosts, others * evens)
         else:
-            for host in hosts:
-                self.paste_on(host, 1)
+            self.plan.canvases = filter(None, (self.paste_on(host, 1) for host in hosts))
+        return self.plan
+
+    def _in_turns(self, *groups: list[Sample]) -> Iterator[Canvas]:
+        """Go through the hosts, group by group, as often as it takes."""
+        seed, turns = self._pasting.seed, count(1)
+        hosts = [h for own in groups for h in sorted(own, key=lambda s: stable_hash(seed, s.id))]
+        while hosts:
+            turn, waiting, hosts = next(turns), hosts, []
+            for host in takewhile(lambda _: not self._enough(), waiting):
+                if canvas := self.paste_on(host, turn):
+                    hosts.append(host)
+                    yield canvas
         if self._wanted and not self._enough():
             self.plan.notes.append(
-                f"Made {len(self.plan.canvases):,} of the {self._wanted:,} new images that "
+                f"Made {self._made:,} of the {self._wanted:,} new images that "
                 "--amount asks for, because the images have little free space."
             )
-        elif evens and not self._wanted and 0 < self._pasted < (GROWTH - 1) * self._originals:
+        elif not self._wanted and 0 < self._pasted < (GROWTH - 1) * self._originals:
             self.plan.notes.append(
                 f"Pasted {self._pasted:,} of the {(GROWTH - 1) * self._originals:,} objects that "
                 "strategy 5 aims for, because the images have little free space."
@@ -191,6 +192,4 @@ def plan_pastes(
     banks: Mapping[int, PatchBank],
 ) -> Plan:
     """Plan a copy by one of the five."""
-    planner = _Planner(dataset, samples, pasting, sizes, banks)
-    planner.paste()
-    return not_empty(planner.plan)
+    return not_empty(_Planner(dataset, samples, pasting, sizes, banks).planned())

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -36,7 +37,10 @@ def placed(
 
 
 def not_empty(plan: Plan) -> Plan:
-    if not plan.canvases:
+    """The plan, once it is known to have a canvas."""
+    rest = iter(plan.canvases)
+    if (first := next(rest, None)) is None:
         causes = (f"{count:,} where {SKIP_REASONS[why]}" for why, count in plan.skipped.items())
         raise SmallObjError(f"Nothing was pasted. Skipped {', and '.join(causes)}.")
+    plan.canvases = chain([first], rest)
     return plan

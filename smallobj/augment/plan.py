@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import cv2
@@ -98,13 +98,20 @@ class Names:
 
 @dataclass
 class Plan:
-    """The new images of a copy, and the pastes that were wanted but could not be made."""
+    """The new images of a copy, and the pastes that were wanted but could not be made.
 
-    canvases: list[Canvas] = field(default_factory=list)
+    Each canvas is planned as it is taken, so `skipped` and `notes` are whole only after the last.
+    """
+
+    canvases: Iterable[Canvas] = ()
+    expected: int = 0
+    """About how many canvases there will be."""
     skipped: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
     decision: list[str] = field(default_factory=list)
     """What a strategy chose by itself, and why."""
+    aims: Sequence[int] = ()
+    """The labels that should gain small objects, where nothing makes sure that they do."""
 
 
 class FreeSpace:

@@ -1,25 +1,28 @@
 """Turn a plan into pixels. No random choice is made here."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, groupby
-from operator import itemgetter
+from itertools import chain
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from smallobj.augment.blending import suited
 from smallobj.augment.plan import Canvas, Piece, Placement
-from smallobj.boxes import area, extent, region
+from smallobj.boxes import extent, region
 from smallobj.data.crops import PatchBank
-from smallobj.data.images import PADDING, Pixels, convert, read_pixels, resize
-from smallobj.parallel import ordered_map
-from smallobj.progress import Progress
+from smallobj.data.images import IMAGES, PADDING, Pixels, convert, read_pixels, resize
+from smallobj.parallel import forked_map, ordered_map
 from smallobj.structures import Sample
 
 T = TypeVar("T")
-_HELD_PIXELS = 150_000_000
-"""Pieces are cut out for as many images at a time as need about this many pixels."""
+_HELD_PIECES = 20_000
+_HELD_PIXELS = (150_000_000, 25_000_000)
+"""Pieces are cut out for many images at a time, so that few photos are decoded twice.
+
+With more photos than pieces that saves little, and their labels need the memory.
+"""
 
 Cut = tuple[Piece, tuple[int, int]]
 """A piece at a width and height."""
@@ -100,20 +103,30 @@ def render(canvas: Canvas, sprites: Mapping[Cut, Sprite]) -> Pixels:
     return paint(image, canvas.placements, sprites)
 
 
+def _rounds(canvases: Iterable[Canvas], most_pixels: int) -> Iterator[list[Canvas]]:
+    group, pixels, pieces = list[Canvas](), 0, 0
+    for canvas in canvases:
+        group.append(canvas)
+        pixels += sum(math.prod(extent(placement.target)) for placement in canvas.placements)
+        pieces += len(canvas.placements)
+        if pixels >= most_pixels or pieces >= _HELD_PIECES:
+            yield group
+            group, pixels, pieces = [], 0, 0
+    if group:
+        yield group
+
+
 def render_all(
-    canvases: Sequence[Canvas],
-    use: Callable[[Canvas, Pixels], T],
-    workers: int | None,
-    progress: Progress,
-) -> Iterator[T]:
-    """What `use` makes of each new image, in order, and with a bound on memory."""
-    needs = [area(np.array([p.target for p in canvas.placements])).sum() for canvas in canvases]
-    numbered = zip(np.cumsum(needs) // _HELD_PIXELS, canvases, strict=True)
-    rounds = [[canvas for _, canvas in pairs] for _, pairs in groupby(numbered, itemgetter(0))]
+    canvases: Iterable[Canvas], use: Callable[[Canvas, Pixels], T], photos: int, workers: int | None
+) -> Iterator[tuple[Canvas, T]]:
+    """What `use` makes of each new image, in order. They draw on about so many `photos`."""
 
-    def made(group: Sequence[Canvas]) -> Iterator[T]:
+    def made(group: Sequence[Canvas]) -> Iterator[tuple[Canvas, T]]:
         sprites = cut_sprites((_cut_of(p) for c in group for p in c.placements), workers)
-        yield from ordered_map(lambda canvas: use(canvas, render(canvas, sprites)), group, workers)
+        done = forked_map(
+            lambda c: use(c, render(c, sprites)), group, workers, IMAGES, threads=True
+        )
+        return zip(group, done, strict=True)
 
-    done = chain.from_iterable(map(made, rounds))
-    return progress.track(done, "Writing new images", len(canvases))
+    held = _HELD_PIXELS[photos > _HELD_PIECES]
+    return chain.from_iterable(map(made, _rounds(canvases, held)))

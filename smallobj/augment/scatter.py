@@ -1,6 +1,6 @@
 """`paste`: so many objects for each image, by the user's own rules."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import numpy as np
@@ -37,16 +37,17 @@ class Menu:
         odds = {n: named.get(n, not outside.cutouts or n in outside.cutouts) for n in labels}
         odds = {label: own for label, own in odds.items() if own}
         self._donors = donors = Donors(samples, {}, sizes, pasting.seed, rules.size_range)
+        total = sum(odds.values())
         self._labels = [
             label
             for label, own in odds.items()
             if (
                 donors.offer(label, outside.cutouts[label])
                 if label in outside.cutouts
-                else donors.prepare(label, pastes * own / sum(odds.values()))
+                else donors.prepare(label, pastes * own / total)
             )
         ]
-        lacking = some((dataset.classes[n] for n in odds if n not in self._labels), 20)
+        lacking = some((dataset.classes[n] for n in sorted(odds.keys() - {*self._labels})), 20)
         why = "there is none that is long enough and can be cut out alone"
         if not self._labels:
             cause = f"{lacking}: {why}" if lacking else "any class: all weights are 0"
@@ -66,15 +67,17 @@ def plan_scatter(
     hosts, seed, rules = outside.backgrounds or samples, pasting.seed, pasting.rules
     wanted, each = pasting.images_for(len(samples)) or len(hosts), rules.per_image or PER_IMAGE
     menu = Menu(dataset, samples, pasting, sizes, outside, wanted * each)
-    plan, names = Plan(notes=menu.notes), Names(dataset, "paste")
+    plan, names = Plan(expected=wanted, notes=menu.notes), Names(dataset, "paste")
     namesakes = in_turn(samples, seed, "namesakes")
-    for number, host in enumerate(islice(in_turn(hosts, seed, "hosts"), wanted)):
-        rng = stream(seed, "scatter", number)
-        space = FreeSpace(host.width, host.height, host.objects.boxes, rules.regions)
-        donations = [menu.draw(host, rng) for _ in range(each)]
-        if placements := tuple(placed(donations, space, pasting.flip, rng, plan.skipped)):
-            beside = next(namesakes) if host.is_bare else None
-            plan.canvases.append(
-                Canvas(host, names.tag_for(beside or host), placements, beside=beside)
-            )
+
+    def canvases() -> Iterator[Canvas]:
+        for number, host in enumerate(islice(in_turn(hosts, seed, "hosts"), wanted)):
+            rng = stream(seed, "scatter", number)
+            space = FreeSpace(host.width, host.height, host.objects.boxes, rules.regions)
+            donations = [menu.draw(host, rng) for _ in range(each)]
+            if placements := tuple(placed(donations, space, pasting.flip, rng, plan.skipped)):
+                beside = next(namesakes) if host.is_bare else None
+                yield Canvas(host, names.tag_for(beside or host), placements, beside=beside)
+
+    plan.canvases = canvases()
     return not_empty(plan)

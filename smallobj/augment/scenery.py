@@ -66,7 +66,8 @@ class Scenery:
     def _focus(self, row: int, big: bool, room: Floats) -> _Focus:
         survey, rng, host = self._survey, self._rng, self.host
         image, box = int(survey.images[row]), survey.objects.boxes[row]
-        core = grown(boxes.covered_pixels(box), survey.covered[image])
+        found, least_scales = survey.neighbours(image)
+        core = grown(boxes.covered_pixels(box), found)
         short, long = sorted((box[2:] - box[:2]).tolist())
         limit = self.limit(big, long / short)
         scale, frame = rng.uniform(*_MILD_SCALES), max(host.width, host.height)
@@ -80,7 +81,7 @@ class Scenery:
             if rng.random() < STRIPS:
                 axis = rng.integers(2)
                 span[axis] = min(long * scale * rng.uniform(*_STRIP_WIDTHS), room[axis])
-        inseparable = survey.least_as_neighbours[image][touched(core, survey.covered[image])]
+        inseparable = least_scales[touched(core, found)]
         least = inseparable.max(initial=survey.least_scales[row])
         return _Focus(image, core, max(scale, least), span, big)
 
@@ -95,10 +96,10 @@ class Scenery:
 
     def _shown(self, focus: _Focus, cell: Rect) -> Placement:
         survey, image = self._survey, focus.image
-        found, lost = survey.covered[image], survey.least_as_neighbours[image] > focus.scale
+        found, least_scales = survey.neighbours(image)
         most = np.minimum(_room(cell), _OVERHANG * focus.span) / focus.scale
         window = window_of(focus.span / focus.scale, focus.core, survey.samples[image], self._rng)
-        window = cleared(window, focus.core, most, found, found[lost])
+        window = cleared(window, focus.core, most, found, found[least_scales > focus.scale])
         return self._placed(image, window, focus.scale, cell, focus.big)
 
     def scene(self, cell: Rect, big: bool) -> Placement | None:
@@ -121,7 +122,7 @@ class Scenery:
             if (span <= frame).all():
                 starts = rng.integers(frame - span + 1, size=(_TRIES, 2))
                 windows = np.hstack([starts, starts + span])
-                shared = boxes.intersection(windows[:, None], self._survey.covered[image])
+                shared = boxes.intersection(windows[:, None], self._survey.neighbours(image)[0])
                 if (free := ~shared.any(axis=1)).any():
                     return self._placed(image, windows[free.argmax()], scale, cell, big=False)
         return None

@@ -1,6 +1,6 @@
 """From a strategy's name to its plan. See docs/methods.md."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -11,30 +11,10 @@ from smallobj.augment.pastes import plan_pastes
 from smallobj.augment.plan import Plan
 from smallobj.augment.scatter import plan_scatter
 from smallobj.augment.settings import PAPER_STRATEGIES, PASTE, Pasting
-from smallobj.boxes import Ints
 from smallobj.data.crops import PatchBank
 from smallobj.errors import SmallObjError, some
 from smallobj.sizes import Sizes
-from smallobj.structures import Dataset, Objects, Sample, all_objects
-
-_MANY_DIFFICULT = 0.05
-
-
-def _shortfalls(plan: Plan, dataset: Dataset, labels: Ints, sizes: Sizes) -> Iterator[str]:
-    """Notes on new objects that a trainer may drop, and on classes that gain no small one."""
-    added = [canvas.added for canvas in plan.canvases]
-    objects, images = Objects.join(added), np.repeat(range(len(added)), [*map(len, added)])
-    small = objects[sizes.is_small(objects.boxes, [c.host for c in plan.canvases], images)]
-    if lacking := some(dataset.classes[n] for n in np.setdiff1d(labels, small.labels)):
-        yield (
-            f"The new images have no small {lacking}. Those objects are too big or too thin to "
-            "shrink that far, or too few for this amount."
-        )
-    if len(small) and (share := small.difficult.mean()) > _MANY_DIFFICULT:
-        yield (
-            f"{share:.0%} of the new small objects are flagged difficult, as their originals are "
-            "or because only a few pixels are left of them. Many trainers drop those."
-        )
+from smallobj.structures import Dataset, Sample, all_objects
 
 
 def plan_copy(
@@ -44,6 +24,7 @@ def plan_copy(
     sizes: Sizes,
     banks: Mapping[int, PatchBank],
     outside: Outside = NOTHING,
+    workers: int | None = None,
 ) -> Plan:
     """Plan the new images for these training samples. It may read masks, but no photo."""
     if pasting.strategy in PAPER_STRATEGIES:
@@ -58,6 +39,6 @@ def plan_copy(
     if pasting.strategy == "mosaic":
         plan = plan_mosaics(dataset, samples, pasting)
     else:
-        plan = plan_collages(dataset, samples, pasting, sizes)
-    plan.notes += _shortfalls(plan, dataset, present, sizes)
+        plan = plan_collages(dataset, samples, pasting, sizes, workers)
+    plan.aims = present.tolist()
     return plan

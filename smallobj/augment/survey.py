@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from smallobj.boxes import Bools, Floats, covered_pixels
+from smallobj.boxes import Bools, Floats, Ints, covered_pixels
 from smallobj.sizes import Sizes
 from smallobj.structures import Sample, all_objects, at_edge
 
@@ -24,11 +24,12 @@ _NEVER_ZERO = 1e-300
 class Survey:
     """Shares are of the objects of the chosen classes. Other objects only come along."""
 
-    def __init__(self, samples: Sequence[Sample], labels: Sequence[int], sizes: Sizes) -> None:
+    def __init__(self, samples: Sequence[Sample], labels: Bools, sizes: Sizes) -> None:
         self.samples, self.sizes = samples, sizes
         self.objects, self.images = objects, images = all_objects(samples)
-        self.covered = [covered_pixels(sample.objects.boxes) for sample in samples]
-        self.chosen = chosen = np.isin(objects.labels, labels) & ~objects.crowd
+        self._covered = covered_pixels(objects.boxes)
+        self._starts = np.searchsorted(images, np.arange(len(samples) + 1))
+        self.chosen = chosen = labels[objects.labels] & ~objects.crowd
         measured = sizes.measure(objects.boxes, samples, images)
         small, big = measured <= sizes.small, measured > sizes.medium
         lengths = (measured / sizes.small) ** (0.5 if sizes.by_area else 1)
@@ -44,14 +45,17 @@ class Survey:
         self.least_scales = (LEAST_SIDES / sides).max(axis=1).clip(max=1)
         """For each object, the scale below which it would be lost."""
         # What the photo's edge has cut to a sliver would keep its neighbours from shrinking.
-        binding = self.least_scales * ~at_edge(objects.boxes, samples, images)
-        starts = np.cumsum([len(sample.objects) for sample in samples])[:-1]
-        self.least_as_neighbours = np.split(binding, starts)
+        self._binding = self.least_scales * ~at_edge(objects.boxes, samples, images)
 
         reachable = np.where(lengths * self.least_scales <= 1, 1, 1e-3)
         self.small_odds = self._odds(np.minimum(NEAR / lengths, 1) ** 0.5 * reachable)
         """Each object's chance to be the one that a shrunk scene is built around."""
         self._running_odds = np.cumsum(self.small_odds), np.cumsum(self._odds(big))
+
+    def neighbours(self, image: int) -> tuple[Ints, Floats]:
+        """A photo's boxes in whole pixels, and the least scale that each allows a scene."""
+        own = slice(self._starts[image], self._starts[image + 1])
+        return self._covered[own], self._binding[own]
 
     def _odds(self, fitness: Floats | Bools) -> Floats:
         labels = self.objects.labels

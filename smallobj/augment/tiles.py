@@ -1,6 +1,5 @@
 """The labels of an image's tiles."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,8 +7,7 @@ import numpy as np
 from smallobj import boxes
 from smallobj.boxes import Rect
 from smallobj.data import outlines
-from smallobj.structures import Labels, Sample
-from smallobj.tiling import Tiling
+from smallobj.structures import PLAIN, Labels, Sample
 
 DIFFICULT_BELOW = 0.5
 """An object that a tile shows a smaller share of is flagged difficult."""
@@ -21,19 +19,22 @@ _THINNEST = 1
 class Cutting:
     """One tile of a photo, with labels in its own pixels."""
 
-    window: Rect
     labels: Labels
     whole: frozenset[int]
     """The photo's objects that it does not cut."""
 
-    @property
-    def tag(self) -> str:
-        return f"_x{self.window[0]}_y{self.window[1]}"
+
+def tag_of(window: Rect) -> str:
+    return f"_x{window[0]}_y{window[1]}"
 
 
-def _cutting(sample: Sample, window: Rect, least_visible: float) -> Cutting:
+def cutting(sample: Sample, window: Rect, least_visible: float) -> Cutting:
+    """One tile. A part of an object is labelled from the least visible share on."""
     rows = np.flatnonzero(boxes.intersection(np.array(window), sample.objects.boxes) > 0)
-    objects, details = sample.objects[rows], [*sample.labels.at(rows.tolist()).details]
+    objects, details = (
+        sample.objects[rows],
+        [sample.details[n] if sample.details else PLAIN for n in rows],
+    )
     full = objects.boxes - window[:2] * 2
     shown = boxes.clip(full, *boxes.extent(window))
     cut = (shown != full).any(axis=1)
@@ -49,10 +50,4 @@ def _cutting(sample: Sample, window: Rect, least_visible: float) -> Cutting:
     seen = (shown[:, 2:] - shown[:, :2]).min(axis=1, initial=np.inf) >= _THINNEST
     kept = np.flatnonzero(~cut | (seen & ((visible >= least_visible) | objects.crowd)))
     labels = Labels(objects, details).at(kept.tolist())._replace(rows=rows[kept].tolist())
-    return Cutting(window, labels, frozenset(rows[~cut].tolist()))
-
-
-def cuttings(sample: Sample, tiling: Tiling, least_visible: float) -> Iterator[Cutting]:
-    """All tiles of a photo. A part of an object is labelled from the least visible share on."""
-    for tile in tiling.tiles((sample.width, sample.height)):
-        yield _cutting(sample, tile.window, least_visible)
+    return Cutting(labels, frozenset(rows[~cut].tolist()))

@@ -4,21 +4,31 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import islice, pairwise
 from pathlib import Path, PureWindowsPath
 from typing import Any
 from unicodedata import normalize
 
-from smallobj.data import limits
-from smallobj.data.coco_records import class_names, id_text, read_annotation
+from smallobj.data.coco_records import (
+    by_image,
+    class_names,
+    id_text,
+    read_annotation,
+    read_document,
+    unpacked,
+)
 from smallobj.data.images import SUFFIXES, Header
 from smallobj.data.inventory import Inventory, Key, by_stem, folded, path_key, split_folder
-from smallobj.data.layout import Annotation, Entry, Layout, ids_of
+from smallobj.data.layout import NUMBERS, Annotation, Entry, Layout, ids_of
 from smallobj.data.split_names import role_of
 from smallobj.errors import SmallObjError, some
-from smallobj.files import Record, read_json, shown
+from smallobj.files import Record, shown
+from smallobj.parallel import batched
 from smallobj.structures import IdList
 
 INSTANCES = "instances_"
+_PLAIN_NAME = re.compile(r"\w[\w.-]*")
 _OTHER_TASKS = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_info_")
 
 
@@ -33,14 +43,14 @@ def split_of(file: Path, root: Path) -> str | None:
 class _File:
     path: Path
     images: list[Record]
-    objects: dict[str, list[Record]]
+    objects: dict[str, list[Record | bytes]]
     classes: dict[str, str]
 
 
 def _has_corners(records: Sequence[Record], images: dict[str, Record]) -> bool:
     """Whether the boxes make sense only as two corners."""
     try:
-        rows: list[Any] = [(*r["bbox"], images[id_text(r["image_id"])]) for r in records[:1000]]
+        rows: list[Any] = [(*r["bbox"], images[id_text(r["image_id"])]) for r in records]
         fit = all(x < w <= i["width"] and y < h <= i["height"] for x, y, w, h, i in rows)
         past = sum(x + w > i["width"] + 1 or y + h > i["height"] + 1 for x, y, w, h, i in rows)
     except (TypeError, ValueError, KeyError):
@@ -50,15 +60,13 @@ def _has_corners(records: Sequence[Record], images: dict[str, Record]) -> bool:
 
 def _open(path: Path, layout: Layout) -> _File | None:
     """`None` is JSON of another kind, such as detections."""
-    document = read_json(limits.bounded(path, limits.FILE_BYTES))
+    document = read_document(path)
     if not isinstance(document, dict) or not isinstance(document.get("images"), list):
         return None
     try:
         classes = class_names(document["categories"])
         images = {id_text(i["id"]): i for i in document["images"] if i["file_name"].strip()}
-        objects = defaultdict(list)
-        for record in (records := document["annotations"]):
-            objects[id_text(record["image_id"])].append(record)
+        objects = by_image(records := document["annotations"])
     except (AttributeError, KeyError, TypeError) as error:
         raise SmallObjError(
             f"{shown(path)}: it needs `images` with id and file_name, `categories` with id and "
@@ -66,7 +74,7 @@ def _open(path: Path, layout: Layout) -> _File | None:
         ) from error
     if len(images) < len(document["images"]) or len(classes) < len(document["categories"]):
         raise SmallObjError(f"{shown(path)}: two images or categories share an id, or lack a name.")
-    if _has_corners(records, images):
+    if _has_corners([*map(unpacked, islice(records, 1000))], images):
         raise SmallObjError(f"{shown(path)}: its boxes are two corners, not [x, y, width, height].")
     layout.findings["objects_without_image"] += [
         f"{id_} in {shown(path)}" for id_ in objects if id_ not in images for _ in objects[id_]
@@ -92,7 +100,7 @@ def _shared(one: Sequence[str], other: Sequence[str]) -> int:
     return next((n for n, (a, b) in pairs if folded(a) != folded(b)), min(len(one), len(other)))
 
 
-@dataclass
+@dataclass(slots=True)
 class _Claim:
     """An image of a file, and the photos that fit its file_name best."""
 
@@ -115,29 +123,46 @@ class _Claim:
         return stem if dot + suffix.lower() in SUFFIXES else self.parts[-1]
 
 
+def _parts(file_name: str) -> tuple[str, ...]:
+    if _PLAIN_NAME.fullmatch(file_name):
+        return (file_name,)
+    name = PureWindowsPath(file_name.strip())
+    return tuple(part for part in name.parts[bool(name.anchor) :] if part != "..") or ("_",)
+
+
 def _claims(file: _File, files: Inventory, stems: dict[str, list[Key]]) -> Iterator[_Claim]:
-    split = split_of(file.path, files.root)
+    split, top = split_of(file.path, files.root), len(files.root.parts)
     roles = (None, role_of(split)) if split and role_of(split) != "trainval" else None
+
+    @cache
+    def standing(named: Key, folders: Key, keyed: Key) -> tuple[int, bool, bool, tuple[int, bool]]:
+        """How well a photo's folders, and those of its key, fit those of a file_name."""
+        own_split = split_folder((*keyed, ""))
+        at_home = roles is None or role_of(own_split or "") in roles
+        # Pictures among the annotations are masks and previews.
+        apart = "annotations" not in map(str.lower, folders[top:])
+        near = _shared(file.path.parts[:-1], folders), own_split == split
+        return 1 + _shared(named[::-1], folders[::-1]), at_home, apart, near
+
     for place, image in enumerate(file.images):
-        name = PureWindowsPath(image["file_name"].strip())
-        parts = tuple(part for part in name.parts[bool(name.anchor) :] if part != "..") or ("_",)
-        claim, fits = _Claim(file, place, parts, []), []
+        claim, fits = _Claim(file, place, parts := _parts(image["file_name"]), []), []
         for key in stems.get(folded(claim.stem), ()):
             for photo in files.images[key]:
-                exact = folded(photo.name) == folded(parts[-1])
-                # Pictures among the annotations are masks and previews.
-                apart = "annotations" not in map(str.lower, photo.parts[len(files.root.parts) :])
-                depth = 1 + _shared(parts[-2::-1], photo.parts[-2::-1])
-                at_home = roles is None or role_of(split_folder(key) or "") in roles
-                near = _shared(file.path.parts[:-1], photo.parts[:-1]), split_folder(key) == split
-                if exact or apart:
-                    fit = depth, at_home, exact, apart, near, photo.name == parts[-1]
-                    fits.append((fit, key, photo))
+                depth, at_home, apart, near = standing(parts[:-1], photo.parent.parts, key[:-1])
+                same = photo.name == parts[-1]
+                if (exact := same or folded(photo.name) == folded(parts[-1])) or apart:
+                    fits.append(((depth, at_home, exact, apart, near, same), key, photo))
         if fits:
-            best = max(fit for fit, *_ in fits)
+            best = max(fit for fit, _, _ in fits)
             claim.photos = [(key, photo) for fit, key, photo in fits if fit == best]
             claim.depth, claim.strength = best[0], (best[0], best[1] or best[0] > 1)
         yield claim
+
+
+def _claims_of(opened: Sequence[_File], files: Inventory) -> Iterator[_Claim]:
+    stems = by_stem(files.images)
+    for file in opened:
+        yield from _claims(file, files, stems)
 
 
 def _settle(claims: Sequence[_Claim]) -> None:
@@ -145,7 +170,7 @@ def _settle(claims: Sequence[_Claim]) -> None:
     rivals = defaultdict(list)
     for claim in claims:
         if len(claim.photos) == 1:
-            rivals[claim.photos[0]].append(claim)
+            rivals[str(claim.photos[0][1])].append(claim)
     for own in rivals.values():
         winner = max(own, key=lambda claim: claim.strength)
         for claim in own:
@@ -156,7 +181,8 @@ def _settle(claims: Sequence[_Claim]) -> None:
 def _agree(claims: Sequence[_Claim]) -> bool:
     try:
         labels = (claim.parse() for claim in claims)
-        return len({tuple(sorted(zip(a.names, a.rows, strict=True))) for a in labels}) == 1
+        rows = (sorted(zip(a.names, batched(a.numbers, NUMBERS), strict=True)) for a in labels)
+        return all(one == other for one, other in pairwise(rows))
     except ValueError:
         return False
 
@@ -180,7 +206,7 @@ def _by_key(claims: Sequence[_Claim], root: Path) -> dict[Key, list[_Claim]]:
 
 def find_layout(files: Inventory) -> Layout:
     """Each file is a split, named by its own name or its folder's."""
-    layout, stems = Layout(), by_stem(files.images)
+    layout = Layout()
     opened = [*_files(files, layout)]
     opened.sort(key=lambda f: role_of(split_of(f.path, files.root) or "") != "train")
     renamed = (
@@ -188,12 +214,15 @@ def find_layout(files: Inventory) -> Layout:
     )
     layout.findings["repeated_names"] = [*dict.fromkeys(renamed)]
     layout.classes = lambda _: dict.fromkeys(n for file in opened for n in file.classes.values())
-    claims = [claim for file in opened for claim in _claims(file, files, stems)]
+    claims = [*_claims_of(opened, files)]
     _settle(claims)
     groups = _by_key(claims, files.root)
     ids, members = ids_of(groups), defaultdict[Path, dict[str, _Claim]](dict)
     for key, own in groups.items():
-        first, photos = own[0], [*dict.fromkeys(photo for c in own for _, photo in c.photos)]
+        first, photos = (
+            own[0],
+            [*{str(photo): photo for c in own for _, photo in c.photos}.values()],
+        )
         for claim in own:
             members[claim.file.path][ids[key]] = claim
         if len(own) > 1 and len(photos) < 2 and not _agree(own):
@@ -204,8 +233,8 @@ def find_layout(files: Inventory) -> Layout:
             layout.entries[ids[key]] = Entry(
                 first.file.path, photo, first.parse, part=first.parts[-1]
             )
-    used = {photo for claim in claims for _, photo in claim.photos}
-    strays = (photo for own in files.images.values() for photo in own if photo not in used)
+    used = {str(photo) for claim in claims for _, photo in claim.photos}
+    strays = (photo for own in files.images.values() for photo in own if str(photo) not in used)
     layout.findings["images_without_labels"] = [*map(shown, strays)]
 
     for file in opened:
@@ -213,7 +242,9 @@ def find_layout(files: Inventory) -> Layout:
         several = sum(other.path.parent == file.path.parent for other in opened) > 1
         own_name = file.path.stem.removeprefix(INSTANCES) if several else None
         lines = {
-            id_: ("/".join(c.photos[0][1].parts[-c.depth : -1]) if c.photos else "", "")
+            id_: ("/".join(c.photos[0][1].parts[-c.depth : -1]), "")
+            if c.photos and c.depth > 1
+            else ("", "")
             for id_, c in listed
         }
         split = split_of(file.path, files.root) or own_name

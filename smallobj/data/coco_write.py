@@ -1,42 +1,63 @@
 """Write COCO datasets."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 from smallobj.data.coco import INSTANCES
-from smallobj.data.coco_records import class_names, id_text, records_of
+from smallobj.data.coco_records import (
+    as_json,
+    by_image,
+    class_names,
+    id_text,
+    read_document,
+    records_of,
+    unpacked,
+)
 from smallobj.data.export import Export, Exported
 from smallobj.data.mirror import Member, Members, Mirror, Selections
-from smallobj.files import Record, read_json, safe_name, write_text
-from smallobj.structures import Dataset, IdList, Labels, Sample
+from smallobj.files import Record, fingerprint, safe_name
+from smallobj.progress import Progress
+from smallobj.structures import IdList, Labels, Sample
+
+_WAITING = ".new-labels"
 
 
-def _after(records: Iterable[Record]) -> "count[int]":
+def _after(records: Iterable[Record | bytes]) -> "count[int]":
     """Ids that none of these has."""
-    texts = (id_text(record.get("id")) for record in records)
+    texts = (id_text(unpacked(record).get("id")) for record in records)
     return count(max((int(text) for text in texts if text.isdecimal()), default=0) + 1)
 
 
 class _Document:
     """A file to write. It has the categories, the other keys and the ids of a `source` file."""
 
-    def __init__(self, source: Record, classes: Sequence[str]) -> None:
-        self._source, self._classes = source, classes
+    def __init__(
+        self, source: Record, classes: Sequence[str], lists: Mapping[str, IO[bytes]]
+    ) -> None:
+        self._source, self._classes, self._lists = source, classes, lists
         self._next_image, self._next_object = (_after(source[k]) for k in ("images", "annotations"))
         self._categories = [*source["categories"]]
-        self._images, self._objects = list[Record](), list[Record]()
+
+    @classmethod
+    @contextmanager
+    def at(cls, file: Path, source: Record, classes: Sequence[str]) -> Iterator["_Document"]:
+        """Yield a document to fill, and save it. Its long lists wait on the disk."""
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryFile(dir=file.parent) as images, TemporaryFile(dir=file.parent) as objects:
+            yield (document := cls(source, classes, {"images": images, "annotations": objects}))
+            with file.open("wb") as target:
+                document._save(target)
 
     @cached_property
-    def _by_image(self) -> Mapping[str, list[Record]]:
-        records = defaultdict(list)
-        for record in self._source["annotations"]:
-            records[id_text(record["image_id"])].append(record)
-        return records
+    def _by_image(self) -> Mapping[str, list[Record | bytes]]:
+        return by_image(self._source["annotations"])
 
     @cached_property
     def _category_ids(self) -> list[Any]:
@@ -48,54 +69,76 @@ class _Document:
             self._categories.append({"id": ids[name], "name": name, "supercategory": ""})
         return [ids[name] for name in self._classes]
 
+    def _put(self, image: Record, records: Sequence[Record | bytes]) -> None:
+        for key, own in (("images", [image]), ("annotations", records)):
+            if own:
+                self._lists[key].write(f", {as_json(own)[1:-1]}".encode())
+
     def keep(self, place: int) -> None:
         """Take an image of the source with its annotations, as they are."""
-        self._images.append(image := self._source["images"][place])
-        self._objects += self._by_image[id_text(image["id"])]
+        image = self._source["images"][place]
+        self._put(image, self._by_image.get(id_text(image["id"]), ()))
 
-    def add(self, image: Record, labels: Labels) -> None:
+    def add(self, image: Record, records: Iterable[Record]) -> None:
         """Take an image. It gets an id if it has none, as text if the source's ids are text."""
         if "id" not in image:
             number, others = next(self._next_image), self._source["images"]
-            image = {
-                "id": str(number) if others and isinstance(others[0]["id"], str) else number
-            } | image
-        self._images.append(image)
-        for record in records_of(labels, self._category_ids):
-            self._objects.append({"id": next(self._next_object), "image_id": image["id"], **record})
+            as_text = others and isinstance(others[0]["id"], str)
+            image = {"id": str(number) if as_text else number} | image
+        ids, numbers = self._category_ids, self._next_object
+        self._put(
+            image,
+            [
+                {"id": next(numbers), "image_id": image["id"], **record}
+                | {"category_id": ids[record["category_id"]]}
+                for record in records
+            ],
+        )
 
-    def save(self, file: Path) -> None:
-        lists = {"images": self._images, "annotations": self._objects}
-        write_text(file, json.dumps({**self._source, **lists, "categories": self._categories}))
+    def _save(self, target: IO[bytes]) -> None:
+        for number, (key, value) in enumerate(
+            (self._source | {"categories": self._categories}).items()
+        ):
+            target.write(f"{', ' if number else '{'}{as_json(key)}: ".encode())
+            if (own := self._lists.get(key)) is None:
+                target.write(as_json(value).encode())
+            else:
+                own.seek(len(", "))
+                target.write(b"[")
+                shutil.copyfileobj(own, target)
+                target.write(b"]")
+        target.write(b"}")
 
 
 class CocoMirror(Mirror):
-    def __init__(self, dataset: Dataset, folder: Path, link: bool = False) -> None:
-        super().__init__(dataset, folder, link)
-        self._new: dict[Member, tuple[str, Sequence[int], Labels]] = {}
-
     def files_of(self, sample: Sample) -> list[Path]:
         return super().files_of(sample)[1:]
+
+    def _waiting(self, new: Member) -> Path:
+        """Where a new image's labels stay until their split's file is written."""
+        return self.folder / _WAITING / fingerprint([new[0].id, new[1]])
 
     def _label(
         self, new: Member, image: Path, shape: Sequence[int], added: Labels, alone: bool
     ) -> None:
-        self._new[new] = image.name, shape, added if alone else Labels.join(new[0].labels, added)
+        records = records_of(added if alone else Labels.join(new[0].labels, added))
+        (file := self._waiting(new)).parent.mkdir(exist_ok=True)
+        file.write_bytes(as_json([image.name, shape, records]).encode())
 
     def _write(self, own: IdList, members: Sequence[Member], file: Path) -> None:
-        source = read_json(own.file)
-        document = _Document(source, self.dataset.classes)
-        for sample, tag in members:
-            if not tag:
-                document.keep(own.places[sample.id])
-                continue
-            name, shape, labels = self._new[sample, tag]
-            host = source["images"][own.places[sample.id]]
-            # An address is that of the host's own file.
-            image = {key: host[key] for key in host if key != "id" and not key.endswith("url")}
-            name = "/".join(filter(None, (own.lines[sample.id][0], name)))
-            document.add(image | {"file_name": name, "width": shape[1], "height": shape[0]}, labels)
-        document.save(self.path(file))
+        source = read_document(own.file)
+        with _Document.at(self.path(file), source, self.dataset.classes) as document:
+            for sample, tag in members:
+                if not tag:
+                    document.keep(own.places[sample.id])
+                    continue
+                name, shape, records = json.loads(self._waiting((sample, tag)).read_bytes())
+                host = source["images"][own.places[sample.id]]
+                # An address is that of the host's own file.
+                image = {key: host[key] for key in host if key != "id" and not key.endswith("url")}
+                name = "/".join(filter(None, (own.lines[sample.id][0], name)))
+                image |= {"file_name": name, "width": shape[1], "height": shape[0]}
+                document.add(image, records)
 
     def finish(self, splits: Members, made: bool) -> None:
         for name, members in splits.items():
@@ -108,17 +151,24 @@ class CocoMirror(Mirror):
                     other = own.file.with_name(f"{own.file.stem}.{safe_name(name)}.json")
                     self._write(own, taken, own.file if own.split == name else other)
                     members = [member for member in members if member[0].id not in own.lines]
+        shutil.rmtree(self.folder / _WAITING, ignore_errors=True)
 
-    def write_parts(self, names: Sequence[str], samples: Iterable[Sample], of: Selections) -> None:
-        chosen = {sample.id: (sample, of(sample)) for sample in samples}
-        for own in self.dataset.lists:
-            source = read_json(own.file)
-            for number, name in enumerate(names):
-                document = _Document(source, self.dataset.classes)
-                for id_ in own.lines:
-                    sample, rows = chosen[id_]
-                    document.add(source["images"][own.places[id_]], sample.labels.at(rows[number]))
-                document.save(CocoMirror(self.dataset, self.folder / name).path(own.file))
+    def write_parts(
+        self, names: Sequence[str], of: Selections, workers: int | None, progress: Progress
+    ) -> None:
+        dataset = self.dataset
+        for own in dataset.lists:
+            source = read_document(own.file) | {"annotations": []}
+            files = (CocoMirror(dataset, self.folder / name).path(own.file) for name in names)
+            with ExitStack() as stack:
+                parts = [
+                    stack.enter_context(_Document.at(f, source, dataset.classes)) for f in files
+                ]
+                for id_ in progress.track(own.lines, "Writing", len(own.lines)):
+                    sample, image = dataset.samples[id_], source["images"][own.places[id_]]
+                    records = records_of(sample.labels)
+                    for part, rows in zip(parts, of(sample), strict=True):
+                        part.add(image, map(records.__getitem__, rows))
 
 
 class CocoExport(Export):
@@ -134,30 +184,30 @@ class CocoExport(Export):
         """The COCO file that has all these images, or else an empty one, and their places in it."""
         for own in self.dataset.lists:
             if own.places and all(id_ in own.places for id_ in ids):
-                return read_json(own.file), own.places
+                return read_document(own.file), own.places
         names = enumerate(self.dataset.classes, 1)
         categories = [{"id": n, "name": name, "supercategory": ""} for n, name in names]
         if self.dataset.format == "coco":
-            categories = read_json(self.dataset.lists[0].file)["categories"]
+            categories = read_document(self.dataset.lists[0].file)["categories"]
         lists: Record = {"licenses": [], "images": [], "annotations": []}
         return {"info": {}, **lists, "categories": categories}, {}
 
-    def finish(self, images: Sequence[Exported]) -> list[str]:
-        by_id = {image.sample.id: image for image in images}
-        numbers = {id_: number for number, id_ in enumerate(by_id, 1)}
+    def finish(self, suffixes: Mapping[str, str]) -> list[str]:
+        samples = self.dataset.samples
+        numbers = {id_: number for number, id_ in enumerate(samples, 1)}
         splits = {
             f"{INSTANCES}{safe_name(n)}": ids for n, ids in self.dataset.splits.items() if ids
         }
         used = {id_ for ids in splits.values() for id_ in ids}
-        if rest := tuple(id_ for id_ in by_id if id_ not in used):
+        if rest := tuple(id_ for id_ in samples if id_ not in used):
             splits[f"{INSTANCES}unlisted" if splits else "instances"] = rest
         for stem, ids in splits.items():
             source, places = self._source(ids)
-            document = _Document(source, self.dataset.classes)
-            for id_ in ids:
-                sample, name = by_id[id_].sample, by_id[id_].file.name
-                image = source["images"][places[id_]] if places else {"id": numbers[id_]}
-                size = {"width": sample.width, "height": sample.height}
-                document.add(image | {"file_name": name} | size, sample.labels)
-            document.save(self.folder / "annotations" / f"{stem}.json")
+            file = self.folder / "annotations" / f"{stem}.json"
+            with _Document.at(file, source, self.dataset.classes) as document:
+                for id_ in ids:
+                    sample, name = samples[id_], self.names[id_] + suffixes[id_]
+                    image = source["images"][places[id_]] if places else {"id": numbers[id_]}
+                    size = {"width": sample.width, "height": sample.height}
+                    document.add(image | {"file_name": name} | size, records_of(sample.labels))
         return self.losses({})

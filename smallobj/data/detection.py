@@ -1,7 +1,7 @@
 """Tell which format a folder's labels are in."""
 
 from smallobj.data import coco, voc, yolo
-from smallobj.data.inventory import Inventory, Keyed, by_stem, folded
+from smallobj.data.inventory import Inventory, Keyed, folded
 from smallobj.data.layout import Layout
 from smallobj.data.yolo_settings import DATA_YAML
 
@@ -19,10 +19,11 @@ def recognise(files: Inventory) -> tuple[str, Layout]:
 
     Of those that label about as many, it is YOLO if there is a data.yaml, and else the first.
     """
-    stems, as_coco = by_stem(files.images), coco.find_layout(files) if files.coco else Layout()
+    as_coco = coco.find_layout(files) if files.coco else Layout()
+    stems = {folded(key[-1]) for key in files.images}
 
     def named(labels: Keyed) -> int:
-        return sum(folded(key[-1]) in stems for key in labels)
+        return sum(folded(key[-1]) in stems for key in labels) if stems else 0
 
     counts = {
         "voc": named(files.xml),

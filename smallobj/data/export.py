@@ -1,9 +1,10 @@
 """Write a dataset anew, in the usual layout of a format."""
 
 import re
+import sys
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,7 +45,7 @@ def flat_names(ids: Iterable[str]) -> dict[str, str]:
 
 
 class Export(ABC):
-    """Several threads may `write` samples, and then one must `finish`."""
+    """Workers, which may be processes, `write` the samples. Then one must `finish`."""
 
     def __init__(self, dataset: Dataset, folder: Path, link: bool) -> None:
         self.dataset, self.folder, self.link = dataset, folder, link
@@ -52,7 +53,7 @@ class Export(ABC):
         samples = [*dataset.samples.values()]
         self.objects = all_objects(samples)[0]
         self.details = [detail for sample in samples for detail in sample.details]
-        self._names, self._folders = flat_names(dataset.samples), set[Path]()
+        self.names, self._folders = flat_names(dataset.samples), set[Path]()
 
     def made(self, file: Path) -> Path:
         """The file, once its folder exists."""
@@ -61,21 +62,26 @@ class Export(ABC):
             self._folders.add(file.parent)
         return file
 
+    def image_file(self, sample: Sample, suffix: str) -> Path:
+        return self.image_folder(sample) / (self.names[sample.id] + suffix)
+
     def _image(self, sample: Sample) -> Exported:
-        name, home = self._names[sample.id], self.image_folder(sample)
+        name = self.names[sample.id]
         if not sample.image_file:
-            return Exported(sample, name, home / f"{name}.jpg")
+            return Exported(sample, name, self.image_file(sample, ".jpg"))
         header, suffix = read_header(sample.photo), sample.photo.suffix.lower()
         if header.orientation == 1:
-            copy_file(sample.photo, file := self.made(home / (name + suffix)), self.link)
+            copy_file(sample.photo, file := self.made(self.image_file(sample, suffix)), self.link)
             return Exported(sample, name, file, header.channels)
         pixels = read_pixels(sample)
-        write_image(file := self.made(home / (name + suffix_for(pixels, suffix))), pixels)
+        file = self.made(self.image_file(sample, suffix_for(pixels, suffix)))
+        write_image(file, pixels)
         return Exported(sample, name, file, pixels.shape[2], turned=True)
 
-    def write(self, sample: Sample) -> Exported:
+    def write(self, sample: Sample) -> tuple[str, bool]:
+        """Return the image's suffix, and whether it was turned."""
         self.label(image := self._image(sample))
-        return image
+        return sys.intern(image.file.suffix), image.turned
 
     def losses(self, lost: Mapping[str, object]) -> list[str]:
         """The true ones of these, and what only VOC holds."""
@@ -94,5 +100,5 @@ class Export(ABC):
         """Write an image's own label file, where the format has such."""
 
     @abstractmethod
-    def finish(self, images: Sequence[Exported]) -> list[str]:
-        """Write the rest, and return what the format could not hold."""
+    def finish(self, suffixes: Mapping[str, str]) -> list[str]:
+        """Write the rest, given each id's suffix, and return what the format could not hold."""

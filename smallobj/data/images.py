@@ -20,7 +20,7 @@ from PIL import (
 
 from smallobj.data import limits
 from smallobj.errors import SmallObjError
-from smallobj.files import shown
+from smallobj.files import check_bytes, shown
 from smallobj.structures import Sample
 
 Pixels = NDArray[Any]
@@ -28,6 +28,8 @@ Pixels = NDArray[Any]
 
 PADDING = 114
 """The 8-bit grey of those parts of a picture that show no photo."""
+IMAGES = 32
+"""Decoding or encoding so many is worth a process."""
 SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"})
 JPEG = (".jpg", ".jpeg")
 _READERS = {
@@ -84,7 +86,7 @@ def read_header(path: Path, whole: bool = False) -> Header:
     """
     try:
         with path.open("rb") as file:
-            limits.check_bytes(path, size := os.fstat(file.fileno()).st_size, limits.FILE_BYTES)
+            check_bytes(path, size := os.fstat(file.fileno()).st_size, limits.FILE_BYTES)
             image = open_image(file)
             # Asking a PNG for EXIF that it lacks would decode it.
             tiff, tags = image.format == "TIFF", ExifTags.Base

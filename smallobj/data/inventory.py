@@ -1,18 +1,19 @@
 """The files under a dataset's folder, sorted by what they may be. None is read for its labels."""
 
+import hashlib
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import Path
 from typing import Self
 from unicodedata import normalize
 
 from smallobj.data.images import SUFFIXES
 from smallobj.data.split_names import role_of
-from smallobj.files import CONTACT_SHEET, RECORD, WORKSPACE, fingerprint
+from smallobj.files import CONTACT_SHEET, RECORD, WORKSPACE
 
 INSTANCES = "segmentationobject"
 _MASK_FOLDERS = {INSTANCES, "segmentationclass"}
@@ -21,6 +22,7 @@ _ROLE_FOLDERS = _MASK_FOLDERS | {
     *("jpegimages", "pngimages", "images", "image", "imgs", "img", "photos"),
 }
 _NAME_FILES = ("classes.txt", "labels.txt", "names.txt", "_darknet.labels")
+_SUFFIXES = SUFFIXES | {".xml", ".txt", ".yaml", ".yml", ".names", ".labels"}
 SIZES = "image_sizes.json"
 """Beside YOLO labels without photos, this has the width and height that their fractions need."""
 _COCO_KEYS = re.compile(rb'"(file_name|image_id|categories)"')
@@ -135,13 +137,22 @@ class Inventory:
                 self.coco.append(folder / name)
 
 
+def _may_matter(folder: Path, name: str) -> bool:
+    suffix = name[name.rfind(".") :].lower()
+    if suffix == ".json":
+        return name == SIZES or (name != RECORD and _may_be_coco(folder / name))
+    return suffix in _SUFFIXES and name != CONTACT_SHEET
+
+
 def stamp(root: Path, times: bool = True) -> str:
     """A hash that shows an edit to a dataset without reading it: of names, sizes and times."""
-    files = Inventory.of(root)
-    stems = by_stem(files.images)
-    labels = (own for key, own in files.texts.items() if not stems or folded(key[-1]) in stems)
-    groups = (*files.xml.values(), *labels, *files.images.values(), *files.masks.values())
-    lists = (path for _, path in (*files.lists, *files.loose_lists))
-    paths = chain(*groups, lists, files.coco, files.yaml, files.names, files.sizes)
-    stats = ((str(path).removeprefix(str(root)), path.stat()) for path in paths if path.exists())
-    return fingerprint([(name, s.st_size, times and s.st_mtime_ns) for name, s in stats])
+    digest = hashlib.sha256()
+    for folder, names in walk(root):
+        start, place = f"{folder}{os.sep}", folder.relative_to(root).as_posix()
+        for name in names:
+            with suppress(FileNotFoundError):
+                if _may_matter(folder, name):
+                    own = os.stat(start + name)  # noqa: PTH116
+                    line = f"{place}/{name} {own.st_size} {times and own.st_mtime_ns}\n"
+                    digest.update(os.fsencode(line))
+    return digest.hexdigest()[:24]

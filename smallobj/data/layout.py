@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
@@ -13,16 +13,19 @@ from smallobj.errors import some
 from smallobj.files import shown
 from smallobj.structures import PLAIN, Detail, IdList
 
+NUMBERS = 7
+"""So many say where an object is, and what its flags are."""
 UNWRITABLE = re.compile(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass(slots=True)
 class Annotation:
-    """One image's labels. A row is `x0, y0, x1, y1, difficult, truncated, crowd`."""
+    """One image's labels."""
 
     size: tuple[int, int] | None = None
     names: list[str] = field(default_factory=list)
-    rows: list[tuple[float, float, float, float, bool, bool, bool]] = field(default_factory=list)
+    numbers: list[float] = field(default_factory=list)
+    """For one object after another, `x0, y0, x1, y1, difficult, truncated, crowd`."""
     details: list[Detail] = field(default_factory=list)
     swapped: bool = False
     boxless: int = 0
@@ -43,7 +46,7 @@ class Annotation:
             self.boxless += 1
             return
         self.names.append(name)
-        self.rows.append((x0, y0, x1, y1, *flags))
+        self.numbers += (x0, y0, x1, y1, *flags)
         self.details.append(detail)
 
 
@@ -56,7 +59,7 @@ class Entry:
     parse: Callable[[Path, Header | None], Annotation | None]
     """Gives `None` for a file of another kind, and a `ValueError` with the cause for a bad one."""
     instances: Path | None = None
-    masks: list[Path] = field(default_factory=list)
+    masks: Sequence[Path] = ()
     part: str = ""
     """Which part of a shared label file is the image's."""
 
@@ -89,17 +92,19 @@ class Layout:
             file = shown(next(own[0] for own in rivals if own))
             self.problems.append(f"{file!a}: the name is not UTF-8 text. Rename it.")
             return False
-        if several := next((own for own in rivals if len(own) > 1), None):
-            self.problems.append(
-                f"{some(map(shown, several))}: these share a name, so it is unclear which "
-                "goes with which. Keep one, or rename the others."
-            )
-        return not several
+        for own in rivals:
+            if len(own) > 1:
+                self.problems.append(
+                    f"{some(map(shown, own))}: these share a name, so it is unclear which "
+                    "goes with which. Keep one, or rename the others."
+                )
+                return False
+        return True
 
 
 def ids_of(keys: Collection[Key]) -> dict[Key, str]:
     """Each key without the folders that all of them share."""
-    levels = zip(*(key[:-1] for key in keys), strict=False)
+    levels = zip(*{key[:-1] for key in keys}, strict=False)
     shared = len(list(takewhile(lambda folders: len(set(folders)) == 1, levels)))
     return {key: "/".join(key[shared:]) for key in keys}
 
@@ -107,6 +112,9 @@ def ids_of(keys: Collection[Key]) -> dict[Key, str]:
 def paired(labels: Keyed, images: Keyed) -> tuple[dict[Key, Key], list[Key]]:
     """The image of each label that has one, and the images that are left."""
     left = dict(images)
+    pairs = {key: key for key in labels if left.pop(key, None)}
+    if not left or len(pairs) == len(labels):
+        return pairs, list(left)
     label_stems, image_stems = by_stem(labels), by_stem(images)
     mixed = {key[:-1] for key in labels} & {key[:-1] for key in images}
 
@@ -116,7 +124,6 @@ def paired(labels: Keyed, images: Keyed) -> tuple[dict[Key, Key], list[Key]]:
         same = [*map(str.casefold, label[:-1])] == [*map(str.casefold, image[:-1])]
         return same or (apart and split_folder(label) == split_folder(image))
 
-    pairs = {key: key for key in labels if left.pop(key, None)}
     for key in labels.keys() - pairs.keys():
         stem = folded(key[-1])
         rivals = label_stems[stem]

@@ -1,15 +1,19 @@
 """Photos that show the same: saved again, resized, or neighbouring frames of a video."""
 
+import os
+import zlib
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 import cv2
 import numpy as np
 
-from smallobj.data.images import Pixels
+from smallobj.boxes import Ints
+from smallobj.data.images import IMAGES, Pixels
 from smallobj.files import file_digest
-from smallobj.parallel import ordered_map
+from smallobj.parallel import batched, forked_map
 from smallobj.progress import Progress
 from smallobj.structures import Sample
 
@@ -19,7 +23,8 @@ ALIKE = 0.85
 _SIDE = 16
 _FLAT = 0.3
 """A thumbnail that varies by fewer grey levels than this is like no other."""
-_BLOCK = 1 << 24
+_HELD, _AT_ONCE = 8192, 1024
+"""So many thumbnails are compared with so many others at a time."""
 
 
 def joined(groups: Iterable[Iterable[T]]) -> list[list[T]]:
@@ -41,17 +46,22 @@ def joined(groups: Iterable[Iterable[T]]) -> list[list[T]]:
     return [*members.values()]
 
 
+def _middle(photo: Path) -> int:
+    with photo.open("rb", buffering=0) as file:
+        file.seek(file.seek(0, os.SEEK_END) // 2)
+        return zlib.crc32(file.read(1024))
+
+
 def identical_photos(samples: Iterable[Sample]) -> list[list[Sample]]:
-    """The groups of samples whose image files have the same bytes."""
-    by_size: dict[int, list[Sample]] = defaultdict(list)
-    for sample in samples:
-        if sample.image_file:
-            by_size[sample.image_file.stat().st_size].append(sample)
-    by_content: dict[str, list[Sample]] = defaultdict(list)
-    for group in by_size.values():
-        for sample in group if len(group) > 1 else ():
-            by_content[file_digest(sample.photo)].append(sample)
-    return [group for group in by_content.values() if len(group) > 1]
+    """The groups of samples whose image files have the same bytes. Few are read whole."""
+    groups = [[sample for sample in samples if sample.image_file]]
+    for mark in (os.path.getsize, _middle, file_digest):
+        finer = defaultdict(list)
+        for number, group in enumerate(groups):
+            for sample in group:
+                finer[number, mark(sample.photo)].append(sample)
+        groups = [group for group in finer.values() if len(group) > 1]
+    return groups
 
 
 def variants(samples: Iterable[Sample]) -> list[list[Sample]]:
@@ -59,7 +69,8 @@ def variants(samples: Iterable[Sample]) -> list[list[Sample]]:
     groups = defaultdict[str, list[Sample]](list)
     for sample in samples:
         name, found, _ = sample.id.rpartition("/")[2].partition(".rf.")
-        groups[name] += [sample] * bool(found)
+        if found:
+            groups[name].append(sample)
     return [group for group in groups.values() if len(group) > 1]
 
 
@@ -79,45 +90,59 @@ def thumbnail(sample: Sample) -> Pixels | None:
     return row / np.linalg.norm(row) if row.std() > _FLAT else row * 0
 
 
-def thumbnails(
-    samples: Iterable[Sample], workers: int | None, progress: Progress
-) -> dict[Sample, Pixels | None]:
-    """Of the samples that have a photo."""
-    own = [sample for sample in samples if sample.image_file]
-    made = progress.track(ordered_map(thumbnail, own, workers), "Comparing photos", len(own))
-    return dict(zip(own, made, strict=True))
+class Thumbnails:
+    """Of the samples that have a photo. Comparing them takes a time that grows as their square."""
 
+    def __init__(self, samples: Iterable[Sample], workers: int | None, progress: Progress) -> None:
+        own = [sample for sample in samples if sample.image_file]
+        self.damaged: list[Sample] = []
+        self._places = {sample: place for place, sample in enumerate(own)}
+        self._rows = np.zeros((len(own), _SIDE**2), np.float16)
+        made = forked_map(thumbnail, own, workers, 4 * IMAGES, threads=True)
+        for place, row in enumerate(progress.track(made, "Comparing photos", len(own))):
+            if row is None:
+                self.damaged.append(own[place])
+            else:
+                self._rows[place] = row
 
-def _blocks(ones: Sequence[Pixels], others: Sequence[Pixels]) -> Iterator[tuple[int, Pixels]]:
-    """Correlations, for a few rows at a time."""
-    rows, columns = np.array(ones), np.array(others).T
-    step = max(_BLOCK // max(len(others), 1), 1)
-    for start in range(0, len(rows) if others else 0, step):
-        yield start, rows[start : start + step] @ columns
+    def _blocks(self, samples: Sequence[Sample], size: int) -> Iterator[tuple[Ints, Pixels]]:
+        places = (self._places[sample] for sample in samples if sample in self._places)
+        for own in map(np.array, batched(places, size)):
+            yield own, self._rows[own].astype(np.float32)
 
+    def _near(
+        self, ones: Sequence[Sample], others: Sequence[Sample] | None
+    ) -> Iterator[tuple[int, Ints, Pixels]]:
+        """A place, some that are like it, and how much. Without `others`, each pair comes once."""
+        for number, (firsts, rows) in enumerate(self._blocks(ones, _HELD)):
+            rest = ones[number * _HELD :] if others is None else others
+            for seconds, columns in self._blocks(rest, _AT_ONCE):
+                part = len(rows) if others is not None else firsts.searchsorted(seconds[-1])
+                block = rows[:part] @ columns.T
+                if others is None and seconds[0] <= firsts[-1]:
+                    block[firsts[:part, None] >= seconds] = 0
+                for row in np.flatnonzero(block.max(axis=1) >= ALIKE):
+                    alike = block[row] >= ALIKE
+                    yield firsts[row], seconds[alike], block[row, alike]
 
-def lookalikes(
-    ones: Sequence[Sample], others: Sequence[Sample], rows: dict[Sample, Pixels | None]
-) -> dict[Sample, Sample]:
-    """For those of the first that are like one of the others, the most alike."""
-    known = [{s: row for s in own if (row := rows.get(s)) is not None} for own in (ones, others)]
-    firsts, seconds, found = [*known[0]], [*known[1]], {}
-    for start, block in _blocks([*known[0].values()], [*known[1].values()]):
-        for place in np.flatnonzero(block.max(axis=1) >= ALIKE).tolist():
-            found[firsts[start + place]] = seconds[block[place].argmax()]
-    return found
+    def lookalikes(self, ones: Sequence[Sample], others: Sequence[Sample]) -> dict[Sample, Sample]:
+        """For those of the first that are like one of the others, the most alike."""
+        samples, best = [*self._places], dict[int, tuple[float, int]]()
+        for place, places, fits in self._near(ones, others):
+            if fits.max() > best.get(place, (0,))[0]:
+                best[place] = fits.max(), places[fits.argmax()]
+        return {samples[place]: samples[best[place][1]] for place in sorted(best)}
 
-
-def alike_groups(rows: dict[Sample, Pixels | None]) -> list[list[Sample]]:
-    """Photos that a chain of likeness joins."""
-    known = {sample: row for sample, row in rows.items() if row is not None}
-    samples, groups = [*known], np.arange(len(known))
-    for _, block in _blocks([*known.values()], [*known.values()]):
-        near = block >= ALIKE
-        for row in near[near.sum(axis=1) > 1]:
-            if len(own := np.unique(groups[row])) > 1:
-                groups[np.isin(groups, own)] = own[0]
-    members = defaultdict(list)
-    for sample, group in zip(samples, groups.tolist(), strict=True):
-        members[group].append(sample)
-    return [own for own in members.values() if len(own) > 1]
+    def groups(self) -> list[list[Sample]]:
+        """Photos that a chain of likeness joins."""
+        samples, leaders = [*self._places], np.arange(len(self._places))
+        members: dict[int, list[int]] = {}
+        for place, places, _ in self._near(samples, None):
+            if (leaders[places] != leaders[place]).any():
+                met = {leaders[place], *leaders[places]}
+                largest, *others = sorted((members.pop(n, [n]) for n in met), key=len, reverse=True)
+                for own in others:
+                    leaders[own] = largest[0]
+                    largest += own
+                members[largest[0]] = largest
+        return [[samples[place] for place in own] for own in sorted(map(sorted, members.values()))]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from unicodedata import normalize
 
@@ -23,7 +24,11 @@ class Finder:
     """Finds the image that a line of a list means: an id, a file name or a path."""
 
     def __init__(self, ids: Mapping[Key, str]) -> None:
-        self._ids, self._stems = ids, by_stem(ids)
+        self._ids = ids
+
+    @cached_property
+    def _stems(self) -> Mapping[str, list[Key]]:
+        return by_stem(self._ids)
 
     def _by_ending(self, base: Key, named: Key) -> str | None:
         """The one image of this name, or of several the one whose folders end as the line's do."""
@@ -50,9 +55,13 @@ class Finder:
 
     def members(self, base: Key, path: Path) -> tuple[dict[str, tuple[str, str]], list[str]]:
         """A file's lines as `IdList.lines` has them, and those that mean no image."""
-        hits = [(line, self(base, line)) for line in lines_of(path)]
-        found = {hit[0]: (line[: hit[1]], line[hit[1] :]) for line, hit in hits if hit}
-        return found, [line for line, hit in hits if not hit]
+        found, lost = {}, []
+        for line in lines_of(path):
+            if hit := self(base, line):
+                found[hit[0]] = line[: hit[1]], line[hit[1] :]
+            else:
+                lost.append(line)
+        return found, lost
 
 
 def _holds_splits(folder: Path) -> bool:

@@ -1,11 +1,11 @@
 """Write a dataset in the format and layout of its source."""
 
 import errno
+import os
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +14,12 @@ from smallobj.data import outlines
 from smallobj.data.images import SUFFIXES, Pixels, suffix_for, write_image
 from smallobj.errors import SmallObjError
 from smallobj.files import shown
+from smallobj.parallel import forked_map
+from smallobj.progress import Progress
 from smallobj.structures import Dataset, Labels, Sample
 
+LABEL_FILES = 128
+"""So many images' labels, or copies of their files, are worth a process."""
 Member = tuple[Sample, str]
 """An original, or with a tag a new image that is named after it."""
 Members = Mapping[str, Sequence[Member]]
@@ -51,49 +55,52 @@ def copy_file(source: Path, target: Path, link: bool) -> None:
 
 
 class Mirror(ABC):
-    """A folder that repeats a dataset. Several threads may fill it, and then one finishes it."""
+    """A folder that repeats a dataset. Workers `copy` and `add` files, and then one must `finish`.
+
+    Workers may be processes, so only what they write to files lasts.
+    """
 
     def __init__(self, dataset: Dataset, folder: Path, link: bool = False) -> None:
         self.dataset, self.folder, self._link = dataset, folder, link
-        self._folders: dict[Path, Path] = {}
+        self._folders: dict[str, Path] = {}
+        self._outlined = dataset.has_outlines
+        self._keypoints = {
+            label: detail.keypoints.shape
+            for sample in dataset.samples.values()
+            if sample.details
+            for label, detail in zip(sample.objects.labels.tolist(), sample.details, strict=True)
+            if detail.keypoints is not None
+        }
 
     def path(self, source: Path) -> Path:
         """Where a file of the dataset goes. Its folder is made."""
-        parent = source.parent
+        parent, _, name = str(source).rpartition(os.sep)
         if parent not in self._folders:
-            target = self.folder / parent.relative_to(self.dataset.root)
+            target = self.folder / source.parent.relative_to(self.dataset.root)
             target.mkdir(parents=True, exist_ok=True)
             self._folders[parent] = target
-        return self._folders[parent] / source.name
+        return self._folders[parent] / name
 
     def copy(self, files: Iterable[Path]) -> None:
         for file in files:
             copy_file(file, self.path(file), self._link)
 
-    def bytes_for(self, files: Iterable[Path]) -> int:
-        return bytes_for(files, self._link)
+    def bytes_of(self, sample: Sample) -> int:
+        """The room that a sample's own files take here."""
+        return bytes_for(self.files_of(sample), self._link)
 
     def files_of(self, sample: Sample) -> list[Path]:
         """The files that are a sample's alone: its photo, masks and label file."""
         photo = [sample.image_file] if sample.image_file else []
         return [sample.label_file, *photo, *self.dataset.companions.get(sample.id, ())]
 
-    @cached_property
-    def _keypoints(self) -> dict[int, tuple[int, ...]]:
-        return {
-            label: detail.keypoints.shape
-            for sample in self.dataset.samples.values()
-            for label, detail in zip(sample.objects.labels.tolist(), sample.details, strict=False)
-            if detail.keypoints is not None
-        }
-
     def _completed(self, labels: Labels) -> Labels:
         """Give every object the polygon and the keypoints that a trainer will look for."""
-        if not (self.dataset.has_outlines or self._keypoints):
+        if not (self._outlined or self._keypoints):
             return labels
         details, objects = [], labels.objects
         for box, label, own in zip(objects.boxes, objects.labels, labels.details, strict=True):
-            if self.dataset.has_outlines and not (own.outline or own.rle):
+            if self._outlined and not (own.outline or own.rle):
                 own = replace(own, outline=outlines.rectangle(box))
             if own.keypoints is None and label in self._keypoints:
                 own = replace(own, keypoints=np.zeros(self._keypoints[label]))
@@ -112,7 +119,13 @@ class Mirror(ABC):
 
     def _is_as_listed(self, name: str, members: Sequence[Member]) -> bool:
         listed = self.dataset.splits.get(name, ())
-        return {(s.id, tag) for s, tag in members} == {(id_, "") for id_ in listed}
+        return not any(tag for _, tag in members) and {s.id for s, _ in members} == {*listed}
+
+    def _write_each(
+        self, write: Callable[[Sample], None], workers: int | None, progress: Progress
+    ) -> None:
+        samples = [*self.dataset.samples.values()]
+        progress.drain(forked_map(write, samples, workers, LABEL_FILES), "Writing", len(samples))
 
     @abstractmethod
     def _label(
@@ -127,5 +140,7 @@ class Mirror(ABC):
         """
 
     @abstractmethod
-    def write_parts(self, names: Sequence[str], samples: Iterable[Sample], of: Selections) -> None:
+    def write_parts(
+        self, names: Sequence[str], of: Selections, workers: int | None, progress: Progress
+    ) -> None:
         """Write the labels alone into each of these subfolders, with some of the objects."""

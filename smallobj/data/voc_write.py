@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from smallobj.data.export import Export, Exported
@@ -10,6 +10,7 @@ from smallobj.data.inventory import path_key
 from smallobj.data.mirror import Member, Members, Mirror, Selections, copy_file
 from smallobj.data.voc_xml import Document
 from smallobj.files import safe_name, write_text
+from smallobj.progress import Progress
 from smallobj.structures import IdList, Labels, Sample
 
 
@@ -29,8 +30,10 @@ def _new_lists(root: Path, split: str, samples: Iterable[Sample]) -> list[IdList
 
 def _tagged(start: str, end: str, tag: str) -> str:
     """A list's line for a new image. Some lines name a photo, and then its label file."""
-    stem = re.escape(re.split(r"[\\/\s]", start)[-1])
-    return re.sub(rf"\b{stem}(?=\.\w{{3,4}}\s)", lambda own: own[0] + tag, start) + f"{tag}{end}\n"
+    if tag and "." in start:
+        stem = re.escape(re.split(r"[\\/\s]", start)[-1])
+        start = re.sub(rf"\b{stem}(?=\.\w{{3,4}}\s)", lambda own: own[0] + tag, start)
+    return f"{start}{tag}{end}\n"
 
 
 class VocMirror(Mirror):
@@ -58,12 +61,14 @@ class VocMirror(Mirror):
             self._write_list(id_list, ((id_, "") for id_ in id_list.lines))
 
     def finish(self, splits: Members, made: bool) -> None:
-        ids = {name: [(s.id, tag) for s, tag in members] for name, members in splits.items()}
+        def ids(name: str) -> Iterable[tuple[str, str]]:
+            return ((sample.id, tag) for sample, tag in splits[name])
+
         same = {name for name, members in splits.items() if self._is_as_listed(name, members)}
-        present, listed = {id_ for name in same for id_, _ in ids[name]}, set()
+        present, listed = {sample.id for name in same for sample, _ in splits[name]}, set()
         for id_list in self.dataset.lists:
-            if id_list.lines and id_list.split in ids.keys() - same:
-                self._write_list(id_list, ids[id_list.split])
+            if id_list.lines and id_list.split in splits.keys() - same:
+                self._write_list(id_list, ids(id_list.split))
             elif id_list.lines and present.issuperset(id_list.lines):
                 self._keep_list(id_list)
                 self.copy(id_list.unlabelled)
@@ -72,14 +77,19 @@ class VocMirror(Mirror):
             listed.add(id_list.split)
         for name in (name for name in splits if made and name not in listed):
             for id_list in _new_lists(self.dataset.root, name, (s for s, _ in splits[name])):
-                self._write_list(id_list, ids[name])
+                self._write_list(id_list, ids(name))
 
-    def write_parts(self, names: Sequence[str], samples: Iterable[Sample], of: Selections) -> None:
+    def write_parts(
+        self, names: Sequence[str], of: Selections, workers: int | None, progress: Progress
+    ) -> None:
         parts = [VocMirror(self.dataset, self.folder / name) for name in names]
-        for sample in samples:
+
+        def write(sample: Sample) -> None:
             document = Document.of(sample, self.dataset.classes)
             for part, rows in zip(parts, of(sample), strict=True):
                 part.path(sample.label_file).write_bytes(document.to_bytes(rows))
+
+        self._write_each(write, workers, progress)
         for part in parts:
             for id_list in (id_list for id_list in self.dataset.lists if id_list.split):
                 part._keep_list(id_list)
@@ -107,20 +117,17 @@ class VocExport(Export):
             kind = next(p for p in mask.parts[::-1] if p.lower().startswith("segmentation"))
             copy_file(mask, self.made(self.folder / kind / (image.name + mask.suffix)), self.link)
 
-    def finish(self, images: Sequence[Exported]) -> list[str]:
-        names = {image.sample.id: image.name for image in images}
+    def finish(self, suffixes: Mapping[str, str]) -> list[str]:
         for split, ids in self.dataset.splits.items():
-            text = "".join(f"{names[id_]}\n" for id_ in ids)
+            text = "".join(f"{self.names[id_]}\n" for id_ in ids)
             write_text(self.folder / "ImageSets" / "Main" / f"{safe_name(split)}.txt", text)
         if self.dataset.format == "voc":
             return []
-        unused = [
-            name for n, name in enumerate(self.dataset.classes) if n not in self.objects.labels
-        ]
+        unused = len(self.dataset.classes) - len({*self.objects.labels.tolist()})
         return self.losses(
             {
                 "the classes' numbers and order": True,
-                f"classes without objects ({len(unused):,})": bool(unused),
+                f"classes without objects ({unused:,})": unused,
                 "crowd regions, which are written as difficult objects": self.objects.crowd.any(),
                 "run-length masks": any(detail.rle for detail in self.details),
                 "keypoints": any(detail.keypoints is not None for detail in self.details),

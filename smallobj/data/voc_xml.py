@@ -2,6 +2,7 @@
 
 import math
 import re
+import threading
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from pathlib import Path
@@ -14,7 +15,7 @@ from smallobj.data import limits
 from smallobj.data.images import Header
 from smallobj.data.layout import Annotation
 from smallobj.errors import SmallObjError
-from smallobj.files import shown
+from smallobj.files import read_bytes, shown
 from smallobj.structures import PLAIN, Detail, Labels, Objects, Sample
 
 Element = etree._Element
@@ -22,13 +23,23 @@ _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _FLAGS = {"1": True, "true": True, "yes": True, "1.0": True} | dict.fromkeys(
     ("0", "false", "no", "0.0", "", "unspecified", "none"), False
 )
-_PARSER = etree.XMLParser(
-    resolve_entities=False, remove_blank_text=True, remove_comments=True, remove_pis=True
-)
-_STRAY_BOXES = etree.XPath("*[not(self::object)]/descendant-or-self::bndbox | object/object")
+_STRAY_BOXES = etree.XPath("*[not(self::object)]/descendant-or-self::bndbox")
+_STRAY = "it has boxes outside an <annotation>'s own <object>"
 _ORIENTED = {"robndbox", "rotated_bndbox", "rotated_box"}
 _TURNED = etree.XPath("attributes/attribute[name='rotation'][value mod 180 > 0]")
 _LEADING_SPACE = re.compile(rb"^(\xef\xbb\xbf)?\s+(?=<)")
+
+
+class _PerThread(threading.local):
+    """A shared parser has a lock, which another thread may hold when a process forks."""
+
+    def __init__(self) -> None:
+        self.parser = etree.XMLParser(
+            resolve_entities=False, remove_blank_text=True, remove_comments=True, remove_pis=True
+        )
+
+
+_OWN = _PerThread()
 
 
 def from_voc(corners: Floats) -> Floats:
@@ -37,15 +48,19 @@ def from_voc(corners: Floats) -> Floats:
 
 
 def _parse(path: Path) -> Element:
+    text = read_bytes(path, limits.LABEL_BYTES)
     try:
-        text = _LEADING_SPACE.sub(b"", limits.bounded(path).read_bytes())
-        root = etree.fromstring(text, _PARSER)
+        root = etree.fromstring(
+            text if text[:1] == b"<" else _LEADING_SPACE.sub(b"", text), _OWN.parser
+        )
     except etree.XMLSyntaxError as error:
         raise SmallObjError(f"{shown(path)}: not valid XML ({error.msg}).") from error
     if root.tag.startswith("{"):
         for element in root.iter(etree.Element):
             element.tag = etree.QName(element).localname
         etree.cleanup_namespaces(root)
+    if b"&" in text and root.tag == "annotation" and [*root.iter(etree.Entity)]:
+        raise SmallObjError(f"{shown(path)}: it uses XML entities, which are never expanded.")
     return root
 
 
@@ -65,20 +80,21 @@ def _number(texts: dict[str, str], tag: str) -> float:
     return value
 
 
-def _flag(texts: dict[str, str], tag: str) -> bool:
-    text = texts.get(tag, "").strip()
-    if text.lower() not in _FLAGS:
-        raise ValueError(f"<{tag}> is {text!r}; it must be 0 or 1")
-    return _FLAGS[text.lower()]
+def _flag(element: Element | None, otherwise: bool | None = None) -> bool:
+    if element is None:
+        return False
+    text = (element.text or "").strip()
+    if (flag := _FLAGS.get(text.lower(), otherwise)) is None:
+        raise ValueError(f"<{element.tag}> is {text!r}; it must be 0 or 1")
+    return flag
 
 
-def _size(root: Element) -> tuple[int, int] | None:
-    for element in root.iterchildren("size"):
-        texts = _texts(element)
-        if texts.get("width", "").strip() and texts.get("height", "").strip():
-            width, height = round(_number(texts, "width")), round(_number(texts, "height"))
-            return (width, height) if width > 0 and height > 0 else None
-    return None
+def _size(element: Element) -> tuple[int, int] | None:
+    texts = _texts(element)
+    if not (texts.get("width", "").strip() and texts.get("height", "").strip()):
+        return None
+    width, height = round(_number(texts, "width")), round(_number(texts, "height"))
+    return (width, height) if width > 0 and height > 0 else None
 
 
 def _detail(element: Element) -> Detail:
@@ -93,28 +109,31 @@ def _detail(element: Element) -> Detail:
     return Detail(tuple(rings)) if rings else PLAIN
 
 
-def _read_object(element: Element, into: Annotation) -> None:
-    texts = _texts(element)
-    if not _ORIENTED.isdisjoint(texts) or ("attributes" in texts and _TURNED(element)):
+def _read_object(element: Element, into: Annotation) -> int:
+    """Add an object's boxes, and count them."""
+    parts = {child.tag: child for child in element}
+    if "object" in parts:
+        raise ValueError(_STRAY)
+    if not _ORIENTED.isdisjoint(parts) or ("attributes" in parts and _TURNED(element)):
         raise ValueError("it has rotated boxes (oriented boxes), which smallobj cannot read")
-    if "bndbox" not in texts:
+    if "bndbox" not in parts:
         into.boxless += 1
-        return
-    name = texts.get("name", "").strip()
-    if not name:
+        return 0
+    if not (name := "name" in parts and (parts["name"].text or "").strip()):
         raise ValueError("an object has no <name>")
     # Some tools write the truncated share, which decides nothing but the choice of donors.
-    truncated = _FLAGS.get(texts.get("truncated", "").strip().lower(), True)
-    flags = _flag(texts, "difficult"), truncated, False
-    boxes = [*element.iterchildren("bndbox")]
-    detail = _detail(element) if "polygon" in texts and len(boxes) == 1 else PLAIN
+    flags = _flag(parts.get("difficult")), _flag(parts.get("truncated"), True), False
+    boxes = [parts["bndbox"]] if len(parts) == len(element) else [*element.iterchildren("bndbox")]
+    detail = _detail(element) if "polygon" in parts and len(boxes) == 1 else PLAIN
     for box in boxes:
-        corners = _texts(box)
-        x0, y0, x1, y1 = [_number(corners, tag) for tag in _CORNERS]
+        texts = _texts(box)
+        x0, y0 = _number(texts, "xmin"), _number(texts, "ymin")
+        x1, y1 = _number(texts, "xmax"), _number(texts, "ymax")
         if x0 > x1 or y0 > y1:
             into.swapped = True
             x0, y0, x1, y1 = min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)
         into.add(name, (x0 - 1, y0 - 1, x1, y1), flags, detail)
+    return len(boxes)
 
 
 def read_annotation(path: Path, _header: Header | None = None) -> Annotation | None:
@@ -122,13 +141,14 @@ def read_annotation(path: Path, _header: Header | None = None) -> Annotation | N
     root = _parse(path)
     if root.tag != "annotation":
         return None
-    if next(root.iter(etree.Entity), None) is not None:
-        raise ValueError("it uses XML entities, which are never expanded")
-    if _STRAY_BOXES(root):
-        raise ValueError("it has boxes outside an <annotation>'s own <object>")
-    annotation = Annotation(_size(root))
-    for element in root.iterchildren("object"):
-        _read_object(element, annotation)
+    annotation, boxes = Annotation(), 0
+    for element in root.iterchildren("object", "size"):
+        if element.tag == "object":
+            boxes += _read_object(element, annotation)
+        else:
+            annotation.size = annotation.size or _size(element)
+    if boxes != len([*root.iter("bndbox")]) and _STRAY_BOXES(root):
+        raise ValueError(_STRAY)
     return annotation
 
 

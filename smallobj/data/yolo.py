@@ -1,5 +1,6 @@
 """Where a YOLO dataset keeps its files, as Ultralytics, Darknet and labelling tools lay it out."""
 
+import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
@@ -73,8 +74,8 @@ def _listed(
                 layout.findings["unmatched_lines"] += (f"{line} in {shown(path)}" for line in lost)
                 own[path] = [keys[member] for member in members]
             elif path:
-                depth = len(path.parts)
-                own[path] = [k for k, file in places.items() if file.parts[:depth] == path.parts]
+                start = f"{path}{os.sep}"
+                own[path] = [key for key, file in places.items() if str(file).startswith(start)]
             elif name == "train":
                 raise SmallObjError(
                     f"{shown(settings.file)}: its train, {text}, is not in {shown(root)}. Give "
@@ -92,24 +93,26 @@ def _listed(
 
 def _entries(
     files: Inventory, rows: Rows
-) -> tuple[dict[Key, tuple[list[Path], list[Path]]], list[Path]]:
-    """The label files and photos of each image, and the label files that have no image."""
+) -> tuple[dict[Key, tuple[list[Path], list[Path]]], set[Key], list[Path]]:
+    """Each image's label files and photos, those that lack the first, and files without images."""
     pairs, left = paired(files.texts, files.images)
     found = {image: (files.texts[label], files.images[image]) for label, image in pairs.items()}
-    homes = {images[0].parent: labels[0].parent for labels, images in found.values()}
+    unpaired = files.texts.keys() - pairs.keys()
+    homes = {i[0].parent: own[0].parent for own, i in found.values()} if left or unpaired else {}
     for key in left:
         image = files.images[key][0]
         home = homes.get(image.parent) or _beside(image, files.root, "images", "labels").parent
         found[key] = [home / f"{image.stem}.txt"], files.images[key]
     strays, label_folders = [], set(homes.values())
-    for key in files.texts.keys() - pairs.keys():
+    for key in unpaired:
         if (label := files.texts[key][0]) in rows.sizes:
             found[key] = [label], []
         elif not label.stem.lower().startswith(("readme", "licen")) and (
             label.parent in label_folders or "labels" in label.relative_to(files.root).parts
         ):
             strays.append(label)
-    return dict(sorted(found.items())), sorted(strays)
+    unlabelled = {key for key in left if not found[key][0][0].exists()}
+    return {key: found[key] for key in sorted(found)}, unlabelled, sorted(strays)
 
 
 def find_layout(files: Inventory) -> Layout:
@@ -120,7 +123,8 @@ def find_layout(files: Inventory) -> Layout:
     layout.findings["no_names"] += [shown(root)] * (names is None)
     settings = DataYaml(yaml, read_yaml(yaml)) if yaml else None
     rows = Rows(names, settings.keypoints if settings else None, _sizes(files))
-    found, strays = _entries(files, rows)
+    found, unlabelled, strays = _entries(files, rows)
+    read = rows.read
     layout.findings["labels_without_size"] = [*map(shown, strays)]
 
     places = {
@@ -131,7 +135,7 @@ def find_layout(files: Inventory) -> Layout:
     wanted = {key for own in listed.values() for keys in own.values() for key in keys}
     if not wanted:
         # Without a list, a folder that has no label at all is not part of the dataset.
-        used = {places[key].parent for key, (labels, _) in found.items() if labels[0].exists()}
+        used = {places[key].parent for key in found if key not in unlabelled}
         wanted = {key for key, place in places.items() if place.parent in used}
     outside = "images_in_no_split" if any(listed.values()) else "images_without_labels"
     layout.findings[outside] = [shown(place) for key, place in places.items() if key not in wanted]
@@ -139,8 +143,8 @@ def find_layout(files: Inventory) -> Layout:
     for key, id_ in ids.items():
         labels, images = found[key]
         if layout.is_sound(key, labels, images):
-            layout.entries[id_] = Entry(labels[0], images[0] if images else None, rows.read)
-            if not labels[0].exists():
+            layout.entries[id_] = Entry(labels[0], images[0] if images else None, read)
+            if key in unlabelled:
                 layout.findings["backgrounds"].append(shown(images[0]))
     for name, own in listed.items():
         layout.splits[name] = [ids[key] for keys in own.values() for key in keys]

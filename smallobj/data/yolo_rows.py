@@ -1,13 +1,12 @@
 """One YOLO label file: a row for each object, in fractions of the upright image."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from smallobj.boxes import Floats
 from smallobj.data import limits, outlines
 from smallobj.data.images import Header
 from smallobj.data.layout import Annotation
@@ -22,7 +21,11 @@ _SHAPES = "`class x_centre y_centre width height`, or a class and a polygon"
 def _snapped(value: float, length: int) -> float:
     """A fraction in pixels. Six decimals cannot say a whole pixel exactly."""
     pixels = value * length
-    return round(pixels, 0 if abs(pixels - round(pixels)) <= 0.002 + length * 1e-6 else 4)
+    return (
+        whole
+        if abs(pixels - (whole := round(pixels))) <= 0.002 + length * 1e-6
+        else round(pixels, 4)
+    )
 
 
 def _numbers(words: Sequence[str]) -> list[float]:
@@ -79,7 +82,7 @@ class Rows:
         """An image without a label file shows nothing."""
         size = header.size(header.orientation) if header else self.sizes[path]
         annotation = Annotation(size)
-        lines = read_text(limits.bounded(path)).splitlines() if path.exists() else []
+        lines = read_text(path, limits.LABEL_BYTES).splitlines() if path.exists() else []
         for number, line in enumerate(lines, 1):
             try:
                 if words := line.split():
@@ -89,20 +92,22 @@ class Rows:
         return annotation
 
 
-def _text(values: Floats) -> str:
-    return " ".join(f"{value:.8f}".rstrip("0").rstrip(".") for value in values.ravel().tolist())
+def _text(values: Iterable[float]) -> str:
+    return " ".join([f"{value:.8f}".rstrip("0").rstrip(".") for value in values])
 
 
-def to_bytes(labels: Labels, size: tuple[int, int], polygons: bool) -> bytes:
-    """A label file. Trainers cannot read one that mixes boxes and polygons."""
-    lines, objects = [], labels.objects
-    for box, label, detail in zip(objects.boxes, objects.labels, labels.details, strict=True):
+def lines_of(labels: Labels, size: tuple[int, int], polygons: bool) -> list[bytes]:
+    """A line for each object. Trainers cannot read a file that mixes boxes and polygons."""
+    lines, (width, height) = [], size
+    columns = labels.objects.boxes.tolist(), labels.objects.labels.tolist(), labels.details
+    for (x0, y0, x1, y1), label, detail in zip(*columns, strict=True):
         if polygons:
-            ring = outlines.one_ring(detail.outline or outlines.rectangle(box))
-            text = _text((ring / size).clip(0, 1))
+            rings = detail.outline or outlines.rectangle(np.array((x0, y0, x1, y1)))
+            shares = (outlines.one_ring(rings) / size).clip(0, 1).ravel().tolist()
         else:
-            text = _text(np.array([(box[:2] + box[2:]) / 2, box[2:] - box[:2]]) / size)
+            middle = (x0 + x1) / 2 / width, (y0 + y1) / 2 / height
+            shares = [*middle, (x1 - x0) / width, (y1 - y0) / height]
         if (points := detail.keypoints) is not None:
-            text += " " + _text(points / (*size, 1)[: points.shape[1]])
-        lines.append(f"{label} {text}\n")
-    return "".join(lines).encode()
+            shares += (points / (*size, 1)[: points.shape[1]]).ravel().tolist()
+        lines.append(f"{label} {_text(shares)}\n".encode())
+    return lines

@@ -9,7 +9,7 @@ from smallobj.data import limits
 from smallobj.data.inventory import Inventory, folded
 from smallobj.data.split_names import role_of
 from smallobj.errors import SmallObjError, some
-from smallobj.files import read_text, shown
+from smallobj.files import read_bytes, read_text, shown
 
 DATA_YAML = "data.yaml"
 _USUAL = ("data", "dataset")
@@ -21,7 +21,7 @@ def read_yaml(path: Path) -> Any:
     import yaml
 
     try:
-        return yaml.load(limits.bounded(path).read_bytes(), yaml.BaseLoader)
+        return yaml.load(read_bytes(path, limits.LABEL_BYTES), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         cause = " ".join(str(error).split())
         raise SmallObjError(f"{shown(path)}: not valid YAML ({cause}).") from error
@@ -30,7 +30,7 @@ def read_yaml(path: Path) -> Any:
 def read_names(path: Path) -> dict[int, str]:
     """Class names by number, from a YAML file or from one with a name to a line."""
     if path.suffix.lower() not in (".yaml", ".yml"):
-        if not (lines := read_text(limits.bounded(path)).strip().splitlines()):
+        if not (lines := read_text(path, limits.LABEL_BYTES).strip().splitlines()):
             raise SmallObjError(f"{shown(path)} is empty. It needs one class to a line.")
         return dict(enumerate(map(str.strip, lines)))
     try:

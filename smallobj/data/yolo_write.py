@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,8 @@ from smallobj.data.mirror import Member, Members, Mirror, Selections
 from smallobj.data.split_names import role_of
 from smallobj.data.yolo_settings import DATA_YAML, DataYaml, read_yaml
 from smallobj.errors import SmallObjError, counted
-from smallobj.files import safe_name, shown, write_text
+from smallobj.files import folders_with, safe_name, shown, write_text
+from smallobj.progress import Progress
 from smallobj.structures import PLAIN, Dataset, Detail, Labels, Sample
 
 _NUMBERS = ("nc", "kpt_shape", "flip_idx", "channels")
@@ -57,17 +57,12 @@ def _write_list(file: Path, images: Iterable[Path]) -> str:
     return file.name
 
 
-def _write_sizes(folder: Path, sizes: Mapping[Path, tuple[int, int]]) -> None:
+def _write_sizes(folder: Path, sizes: Mapping[str, tuple[int, int]]) -> None:
     if sizes:
-        named = {file.relative_to(folder).as_posix(): size for file, size in sizes.items()}
-        write_text(folder / SIZES, json.dumps(named))
+        write_text(folder / SIZES, json.dumps(sizes))
 
 
 class YoloMirror(Mirror):
-    def __init__(self, dataset: Dataset, folder: Path, link: bool = False) -> None:
-        super().__init__(dataset, folder, link)
-        self._new: dict[Member, Path] = {}
-
     def files_of(self, sample: Sample) -> list[Path]:
         return [file for file in super().files_of(sample) if file.exists()]
 
@@ -75,9 +70,8 @@ class YoloMirror(Mirror):
         self, new: Member, image: Path, shape: Sequence[int], added: Labels, alone: bool
     ) -> None:
         labels = added if alone else Labels.join(new[0].labels, added)
-        text = yolo_rows.to_bytes(labels, (shape[1], shape[0]), self.dataset.has_outlines)
-        self.path(new[0].label_file).with_name(f"{image.stem}.txt").write_bytes(text)
-        self._new[new] = image
+        lines = yolo_rows.lines_of(labels, (shape[1], shape[0]), self._outlined)
+        self.path(new[0].label_file).with_name(f"{image.stem}.txt").write_bytes(b"".join(lines))
 
     def _folders_of(self, name: str, members: Sequence[Member]) -> list[Path] | None:
         """The folders that hold a split and nothing else, unless it is a list."""
@@ -85,19 +79,20 @@ class YoloMirror(Mirror):
             return listed if all(path.is_dir() for path in listed) else None
         if self.dataset.lists or not all(sample.image_file for sample, _ in members):
             return None
-        parents = {sample.photo.parent for sample, _ in members}
+        parents = folders_with(sample.photo for sample, _ in members)
         return sorted(folder for folder in parents if parents.isdisjoint(folder.parents))
 
     def _image(self, member: Member) -> Path:
         sample, tag = member
-        own = sample.image_file or sample.label_file.with_suffix(".jpg")
-        return self._new[member] if tag else self.path(own)
+        own = self.path(sample.image_file or sample.label_file.with_suffix(".jpg"))
+        new = own.with_stem(own.stem + tag)
+        return new if not tag or new.exists() else new.with_suffix(".png")
 
     def finish(self, splits: Members, made: bool) -> None:
         dataset, entries = self.dataset, dict[str, Any]()
         source, samples = _source_yaml(dataset), dataset.samples.values()
         name = source.name if source else DATA_YAML
-        parents = {(sample.image_file or sample.label_file).parent for sample in samples}
+        parents = folders_with(sample.image_file or sample.label_file for sample in samples)
         above = source and all(folder.is_relative_to(source.parent) for folder in parents)
         home = source.parent if source and above else dataset.root
         for split, members in splits.items():
@@ -110,7 +105,7 @@ class YoloMirror(Mirror):
                 own = (old.file for old in dataset.lists if old.split == split)
                 file = next((f for f in own if f.is_file() and f.parent == home), None)
                 file = file or home / f"{safe_name(split)}.txt"
-                while file in {sample.label_file for sample in samples}:
+                while any(s.label_file.name == file.name and s.label_file == file for s in samples):
                     file = file.with_stem(f"{file.stem}_list")
                 file = self.path(file)
                 entries[split] = _write_list(file, map(self._image, members))
@@ -120,27 +115,39 @@ class YoloMirror(Mirror):
         self.copy(file for file in dataset.settings if file != source)
         _write_yaml(self.path(home / name), dataset, entries)
         lost = (s for own in splits.values() for s, _ in own if not s.image_file)
-        _write_sizes(self.folder, {self.path(s.label_file): (s.width, s.height) for s in lost})
+        _write_sizes(self.folder, self._sizes(lost))
 
-    def write_parts(self, names: Sequence[str], samples: Iterable[Sample], of: Selections) -> None:
+    def _sizes(self, samples: Iterable[Sample]) -> dict[str, tuple[int, int]]:
+        depth = len(self.dataset.root.parts)
+        return {"/".join(s.label_file.parts[depth:]): (s.width, s.height) for s in samples}
+
+    def write_parts(
+        self, names: Sequence[str], of: Selections, workers: int | None, progress: Progress
+    ) -> None:
         parts = [YoloMirror(self.dataset, self.folder / name) for name in names]
-        for sample in samples:
-            size = sample.width, sample.height
+
+        def write(sample: Sample) -> None:
+            lines = yolo_rows.lines_of(sample.labels, (sample.width, sample.height), self._outlined)
             for part, rows in zip(parts, of(sample), strict=True):
-                text = yolo_rows.to_bytes(sample.labels.at(rows), size, self.dataset.has_outlines)
-                part.path(sample.label_file).write_bytes(text)
+                part.path(sample.label_file).write_bytes(b"".join([lines[row] for row in rows]))
+
+        self._write_each(write, workers, progress)
+        sizes = self._sizes(self.dataset.samples.values())
         for part in parts:
             _write_yaml(part.folder / DATA_YAML, self.dataset, {})
-            every = self.dataset.samples.values()
-            _write_sizes(part.folder, {part.path(s.label_file): (s.width, s.height) for s in every})
+            _write_sizes(part.folder, sizes)
 
 
 class YoloExport(Export):
     """`images/SPLIT`, `labels/SPLIT` and a data.yaml. A split that overlaps another is a list."""
 
-    @cached_property
-    def _splits(self) -> dict[str, Sequence[str]]:
-        """By the keys that trainers know, with those first."""
+    def __init__(self, dataset: Dataset, folder: Path, link: bool) -> None:
+        super().__init__(dataset, folder, link)
+        self._splits, self._polygons = self._by_role(), self._holds_polygons()
+        self._homes = {id_: name for name, ids in reversed(self._splits.items()) for id_ in ids}
+
+    def _by_role(self) -> dict[str, Sequence[str]]:
+        """The splits by the keys that trainers know, with those first."""
         listed = {name: ids for name, ids in self.dataset.splits.items() if ids}
         splits: dict[str, Sequence[str]] = {}
         for name in sorted(
@@ -154,12 +161,7 @@ class YoloExport(Export):
             splits["unlisted" if listed else "train"] = rest
         return splits
 
-    @cached_property
-    def _homes(self) -> dict[str, str]:
-        return {id_: name for name, ids in reversed(self._splits.items()) for id_ in ids}
-
-    @cached_property
-    def _polygons(self) -> bool:
+    def _holds_polygons(self) -> bool:
         """Whether polygons can be written. Readers take their bounds for the boxes."""
         return self.dataset.has_outlines and all(
             crowd or not d.outline or abs(outlines.bounds_of(d.outline) - box).max() <= 1
@@ -170,8 +172,8 @@ class YoloExport(Export):
     def image_folder(self, sample: Sample) -> Path:
         return self.folder / "images" / self._homes[sample.id]
 
-    def _label_file(self, image: Exported) -> Path:
-        return self.folder / "labels" / self._homes[image.sample.id] / f"{image.name}.txt"
+    def _label_file(self, id_: str) -> str:
+        return f"labels/{self._homes[id_]}/{self.names[id_]}.txt"
 
     def label(self, image: Exported) -> None:
         sample = image.sample
@@ -190,23 +192,21 @@ class YoloExport(Export):
                 for d, box in pairs
             ]
             labels = labels._replace(details=exact)
-        text = yolo_rows.to_bytes(labels, (sample.width, sample.height), self._polygons)
-        self.made(self._label_file(image)).write_bytes(text)
+        lines = yolo_rows.lines_of(labels, (sample.width, sample.height), self._polygons)
+        self.made(self.folder / self._label_file(sample.id)).write_bytes(b"".join(lines))
 
-    def finish(self, images: Sequence[Exported]) -> list[str]:
-        files, entries = {image.sample.id: image.file for image in images}, dict[str, str]()
+    def finish(self, suffixes: Mapping[str, str]) -> list[str]:
+        samples, entries = self.dataset.samples, dict[str, str]()
         for name, ids in self._splits.items():
             if all(self._homes[id_] == name for id_ in ids):
                 entries[name] = f"images/{name}"
                 (self.folder / entries[name]).mkdir(parents=True, exist_ok=True)
             else:
-                entries[name] = _write_list(
-                    self.folder / f"{name}.txt", map(files.__getitem__, ids)
-                )
+                files = (self.image_file(samples[id_], suffixes[id_]) for id_ in ids)
+                entries[name] = _write_list(self.folder / f"{name}.txt", files)
         _write_yaml(self.folder / DATA_YAML, self.dataset, entries)
-        lost = (image for image in images if not image.sample.image_file)
-        sizes = {self._label_file(i): (i.sample.width, i.sample.height) for i in lost}
-        _write_sizes(self.folder, sizes)
+        lost = (sample for sample in samples.values() if not sample.image_file)
+        _write_sizes(self.folder, {self._label_file(s.id): (s.width, s.height) for s in lost})
         objects, foreign = self.objects, self.details * (self.dataset.format != "yolo")
         if entries.keys().isdisjoint(("val", "test")):
             self.notes.append(

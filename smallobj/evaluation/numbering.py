@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from smallobj.boxes import Ints
+from smallobj.data.coco_records import read_document
 from smallobj.data.yolo_settings import read_names
 from smallobj.errors import SmallObjError
-from smallobj.files import read_json, shown
+from smallobj.files import shown
 
 _FEWEST_HITS = 3
 
@@ -29,7 +30,7 @@ def read_numbering(path: Path) -> Numbering:
     if path.suffix.lower() != ".json":
         return Numbering(read_names(path))
     try:
-        document = read_json(path)
+        document = read_document(path)
         classes = {int(c["id"]): c["name"].strip() for c in document["categories"]}
         images = {str(i["id"]): i["file_name"].strip() for i in document.get("images", ())}
     except (AttributeError, KeyError, TypeError, ValueError) as error:

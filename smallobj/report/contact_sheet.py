@@ -1,6 +1,8 @@
 """A copy's contact sheet: some new images whole, and some new objects magnified."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain, groupby, islice
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -47,16 +49,20 @@ def _close_up(paste: Paste, view: View) -> Image.Image:
 
 
 def contact_sheet(
-    folder: Path, pastes: Sequence[Paste], classes: Sequence[str], rows: int = 6
+    folder: Path,
+    pastes: Iterable[Paste],
+    classes: Sequence[str],
+    rows: int = 6,
+    workers: int | None = None,
 ) -> Image.Image:
     """Read back from the copy as it was saved. Close-ups are of `classes`, in up to `rows`."""
-    scenes = []
-    for file in list(dict.fromkeys(paste["file"] for paste in pastes))[:_SCENES]:
-        own = [paste for paste in pastes if paste["file"] == file]
+    images = ([*own] for _, own in groupby(pastes, itemgetter("file")))
+    firsts, wanted, scenes = [*islice(images, _SCENES)], {*classes}, []
+    for own in firsts:
         colours = [_COLOURS[paste["kind"]] for paste in own]
-        scenes.append(_scene(folder / file, np.array([paste["box"] for paste in own]), colours))
-    chosen = [paste for paste in pastes if paste["class"] in classes]
-    close_ups = [_close_up(*pair) for pair in paste_views(folder, chosen, _COLUMNS * rows)]
+        scenes.append(_scene(folder / own[0]["file"], np.array([p["box"] for p in own]), colours))
+    chosen = (p for own in chain(firsts, images) for p in own if p["class"] in wanted)
+    close_ups = [_close_up(*pair) for pair in paste_views(folder, chosen, _COLUMNS * rows, workers)]
     top, rest = grid(scenes, _SCENES), grid(close_ups, _COLUMNS)
     sheet = Image.new("RGB", (max(top.width, rest.width), top.height + rest.height), PAPER)
     sheet.paste(top)

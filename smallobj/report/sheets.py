@@ -1,10 +1,10 @@
 """Objects in their surroundings, and grids of generated samples."""
 
 import math
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from bisect import insort
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from PIL import Image
 
 from smallobj.boxes import Floats, longer_side
 from smallobj.data.images import Pixels, convert, read_file
+from smallobj.parallel import ordered_map
 from smallobj.seeds import stable_hash
 
 Paste = Mapping[str, Any]
@@ -61,18 +62,34 @@ def view_of(pixels: Pixels, box: Floats) -> View:
     return View(image, -(-side // factor), tuple(inside.round(2).tolist()))
 
 
-def paste_views(folder: Path, pastes: Sequence[Paste], count: int) -> list[tuple[Paste, View]]:
-    """Small objects of every class and kind in turn, read back from the copy as they were saved."""
-    groups = defaultdict(list)
-    small = [paste for paste in pastes if paste["size"] == "small"] or pastes
-    for paste in sorted(small, key=lambda paste: stable_hash(paste["image"], paste["box"])):
-        groups[paste["class"], paste["kind"]].append(paste)
-    chosen = [paste for turn in zip_longest(*groups.values()) for paste in turn if paste][:count]
-    views = []
-    for file in dict.fromkeys(paste["file"] for paste in chosen):
+def _varied(pastes: Iterable[Paste], count: int) -> list[Paste]:
+    """A random few, of every class and kind in turn. Bigger ones serve only if none is small."""
+    groups: dict[tuple[str, str], list[tuple[int, int, Paste]]] = {}
+    any_small = False
+    for number, paste in enumerate(pastes):
+        if (small := paste["size"] == "small") and not any_small:
+            groups, any_small = {}, True
+        if small == any_small:
+            own = groups.setdefault((paste["class"], paste["kind"]), [])
+            insort(own, (stable_hash(paste["image"], paste["box"]), number, paste))
+            # No group can have more turns than this.
+            del own[max(count - len(groups) + 1, 1) :]
+    turns = zip_longest(*sorted(groups.values()))
+    return [entry[2] for turn in turns for entry in turn if entry][:count]
+
+
+def paste_views(
+    folder: Path, pastes: Iterable[Paste], count: int, workers: int | None = None
+) -> list[tuple[Paste, View]]:
+    """Some of the objects, read back from the copy as they were saved."""
+    chosen = _varied(pastes, count)
+
+    def views(file: str) -> list[tuple[Paste, View]]:
         pixels = read_file(folder / file)
-        views += [(p, view_of(pixels, np.array(p["box"]))) for p in chosen if p["file"] == file]
-    return sorted(views, key=lambda pair: (pair[0]["class"], pair[0]["kind"]))
+        return [(p, view_of(pixels, np.array(p["box"]))) for p in chosen if p["file"] == file]
+
+    found = ordered_map(views, dict.fromkeys(paste["file"] for paste in chosen), workers)
+    return sorted(chain.from_iterable(found), key=lambda pair: (pair[0]["class"], pair[0]["kind"]))
 
 
 def sample_sheet(patches: Pixels) -> Image.Image:

@@ -1,24 +1,27 @@
 """Make batches ahead of the loop, so that a GPU never waits for one."""
 
+import gc
 import os
 import shutil
-import sys
 from collections.abc import Generator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-import cv2
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from smallobj.errors import SmallObjError
-from smallobj.parallel import ordered_map
+from smallobj.parallel import can_fork, forking, ordered_map
 from smallobj.training.batches import Batches, Lesson, Photos
 from smallobj.training.compute import Compute
 
 Batch = tuple[Tensor, list[Lesson]]
 _KEPT_PHOTOS = 1 << 30
 """The bytes of decoded photos that a loader within one process keeps."""
+_WORTH_KEEPING = 4 * _KEPT_PHOTOS
+"""Of more bytes than this, too few would be kept to save any time."""
+_SHARED_MEMORY = Path("/dev/shm")
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,16 @@ class _Steps(Dataset[Batch | Exception]):
 def _can_fork(batches: Batches, workers: int, loaders: int) -> bool:
     """Workers hand their batches over in shared memory, of which a container may have little."""
     needed = 3 * workers * loaders * batches.most_bytes
-    return sys.platform == "linux" and shutil.disk_usage("/dev/shm").free >= needed
+    return (
+        can_fork() and _SHARED_MEMORY.is_dir() and shutil.disk_usage(_SHARED_MEMORY).free >= needed
+    )
+
+
+def _start_worker(_number: int) -> None:
+    # A signal to the process group must not kill it before the checkpoint is saved.
+    os.setpgid(0, 0)
+    # A collection would write to every label that it shares with its parent, and so copy them.
+    gc.freeze()
 
 
 def _forked(batches: Batches, steps: range, workers: int, pin: bool) -> Generator[Batch]:
@@ -52,20 +64,14 @@ def _forked(batches: Batches, steps: range, workers: int, pin: bool) -> Generato
         collate_fn=lambda made: made,
         pin_memory=pin,
         multiprocessing_context="fork",
-        # A signal to the process group must not kill them before the checkpoint is saved.
-        worker_init_fn=lambda _: os.setpgid(0, 0),
+        worker_init_fn=_start_worker,
         generator=torch.Generator(),
     )
-    # OpenCV's own threads do not survive a fork.
-    threads = cv2.getNumThreads()
-    cv2.setNumThreads(1)
-    try:
+    with forking():
         for made in loader:
             if isinstance(made, Exception):
                 raise made
             yield made
-    finally:
-        cv2.setNumThreads(threads)
 
 
 def load_batches(
@@ -77,5 +83,6 @@ def load_batches(
     ):
         yield from _forked(batches, steps, count, pin=compute.device.type == "cuda")
     else:
-        keeping = replace(batches, photos=Photos(_KEPT_PHOTOS))
+        decoded = sum(3 * sample.width * sample.height for sample in batches.samples)
+        keeping = replace(batches, photos=Photos(_KEPT_PHOTOS * (decoded <= _WORTH_KEEPING)))
         yield from ordered_map(_Steps(keeping).made, steps, count)

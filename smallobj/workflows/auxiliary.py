@@ -15,11 +15,10 @@ from smallobj.auxiliary.sets import SETS, NamedSet
 from smallobj.data.detection import holds_labels
 from smallobj.data.images import Pixels
 from smallobj.data.inventory import Inventory
-from smallobj.data.reading import read_dataset
 from smallobj.errors import SmallObjError, counted, existing_folder, some, unknown
 from smallobj.files import enclosing_copy, fingerprint, shown
 from smallobj.parallel import ordered_map
-from smallobj.workflows.source import Source
+from smallobj.workflows.source import Source, dataset_at
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -108,7 +107,7 @@ def _from_set(source: Source, named: NamedSet, folder: Path | None, wanted: Want
 
 
 def _from_dataset(source: Source, folder: Path, wanted: Wanted) -> Classes:
-    dataset = read_dataset(folder, source.options.progress, source.options.skip_bad)
+    dataset = dataset_at(folder, source.options)
     classes = scene_objects(dataset)
     classes = {name: classes[name] for name in wanted.require(classes, shown(folder))}
     if _all_own(source, {picture.file for picture in chain(*classes.values())}):

@@ -12,8 +12,7 @@ from unicodedata import combining, normalize
 import numpy as np
 
 from smallobj import boxes
-from smallobj.data.images import Pixels
-from smallobj.data.likeness import identical_photos, lookalikes, thumbnails, variants
+from smallobj.data.likeness import Thumbnails, identical_photos, variants
 from smallobj.data.split_names import role_of
 from smallobj.errors import BadFilesError, SmallObjError, counted
 from smallobj.files import shown
@@ -102,14 +101,12 @@ def _rival_splits(dataset: Dataset) -> Iterator[tuple[str, str]]:
             yield one, other
 
 
-def _leaks(
-    dataset: Dataset, rows: dict[Sample, Pixels | None], found: dict[str, list[str]]
-) -> None:
+def _leaks(dataset: Dataset, thumbnails: Thumbnails, found: dict[str, list[str]]) -> None:
     twins = {s: group for group in identical_photos(dataset.samples.values()) for s in group}
     told: set[frozenset[Sample]] = set()
     for names in _rival_splits(dataset):
         ones, others = ([dataset.samples[id_] for id_ in dataset.splits[name]] for name in names)
-        first, alike = set(ones), lookalikes(others, ones, rows)
+        first, alike = set(ones), thumbnails.lookalikes(others, ones)
         for group in variants([*ones, *others]):
             if own := next((sample for sample in group if sample in first), None):
                 alike |= dict.fromkeys(group, own)
@@ -138,7 +135,7 @@ def _at_input_size(dataset: Dataset, options: Options, size: int) -> AtInputSize
     if not (samples := [sample for sample in dataset.samples.values() if sample.width]):
         return None
     (objects, images), sizes = all_objects(samples), options.size_rule
-    chosen = np.isin(objects.labels, dataset.labels_of(options.classes)) & ~objects.crowd
+    chosen = dataset.chosen(options.classes)[objects.labels] & ~objects.crowd
     found, images = objects.boxes[chosen], images[chosen]
     scaled = found * (size / np.array([max(s.width, s.height) for s in samples]))[images, None]
     now = sizes.is_small(found, samples, images)
@@ -168,11 +165,11 @@ def check(
         return CheckResult(Path(dataset or ""), None, 0, 0, [], {}, bad, None, [])
     data, options = taken.dataset, taken.options
     found = defaultdict[str, list[str]](list, {k: [*own] for k, own in data.findings.items()})
-    rows = thumbnails(data.samples.values(), options.workers, options.progress)
-    damaged = (shown(sample.photo) for sample, row in rows.items() if row is None)
+    thumbnails = Thumbnails(data.samples.values(), options.workers, options.progress)
+    damaged = (shown(sample.photo) for sample in thumbnails.damaged)
     found["bad_files"] += (f"{file}: the image is damaged." for file in damaged)
     _boxes(data, found)
-    _leaks(data, rows, found)
+    _leaks(data, thumbnails, found)
     objects = all_objects([*data.samples.values()])[0]
     used = set(objects.labels.tolist())
     found["similar_names"] += _similar_names(data.classes)

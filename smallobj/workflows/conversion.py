@@ -1,14 +1,15 @@
 """`convert`: a dataset written anew, with clean labels in any format."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
 from smallobj.data.detection import TITLES
-from smallobj.data.mirror import bytes_for
+from smallobj.data.mirror import LABEL_FILES, bytes_for
 from smallobj.data.writers import EXPORTS
 from smallobj.errors import counted, some, unknown
 from smallobj.files import check_space, safe_name, shown, staged, write_record
-from smallobj.parallel import ordered_map
+from smallobj.parallel import forked_map
 from smallobj.workflows.options import DEFAULTS, Options
 from smallobj.workflows.source import folders_of, take_dataset
 from smallobj.workflows.workspace import Workspace
@@ -45,7 +46,7 @@ def convert(
     if to not in EXPORTS:
         raise unknown("format", to, EXPORTS)
     data = take_dataset(dataset, options).dataset
-    out, samples = Path(options.out or _beside(data.root, to)).resolve(), data.samples.values()
+    out, samples = Path(options.out or _beside(data.root, to)).resolve(), [*data.samples.values()]
     options.progress.say(f"Dataset: {shown(data.root)}, in {TITLES[data.format]}.")
 
     def place() -> Path:
@@ -57,18 +58,21 @@ def convert(
     check_space(place(), bytes_for(photos, link) + _LABEL_BYTES * len(samples))
     with staged(place) as draft:
         export = EXPORTS[to](data, draft.folder, link)
-        written = ordered_map(export.write, samples, options.workers)
-        lost = export.finish(images := [*options.progress.track(written, "Writing", len(samples))])
+        written = forked_map(export.write, samples, options.workers, LABEL_FILES, threads=True)
+        suffixes, turns = zip(
+            *options.progress.track(written, "Writing", len(samples)), strict=True
+        )
+        lost = export.finish(dict(zip(data.samples, suffixes, strict=True)))
         write_record(draft.folder, "conversion", {"from": data.format, "to": to})
     notes = [
         *data.notes,
         *export.notes,
         *[f"{TITLES[to]} cannot hold {'; '.join(lost)}."] * bool(lost),
     ]
-    if turned := [image.sample.id for image in images if image.turned]:
+    if turned := [*compress(data.samples, turns)]:
         notes.append(
             f"Saved {counted(len(turned), 'image')} again as labelled, without the EXIF rotation: "
             f"{some(turned)}."
         )
     objects = sum(len(sample.objects) for sample in samples)
-    return ConversionResult(out, data.format, to, len(images), objects, lost, notes)
+    return ConversionResult(out, data.format, to, len(samples), objects, lost, notes)

@@ -1,13 +1,13 @@
 """`oversample`: a copy of the dataset with many more small objects."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import compress
 from pathlib import Path
+from statistics import fmean
 
-from smallobj.augment.outside import read_outside
-from smallobj.augment.pastes import pasted_labels, small_counts
+from smallobj.augment.manifest import MANIFEST, read_manifest
+from smallobj.augment.outside import Outside, read_outside
+from smallobj.augment.pastes import pasted_labels
 from smallobj.augment.plan import Plan
 from smallobj.augment.settings import (
     DEFAULT_STRATEGY,
@@ -20,8 +20,10 @@ from smallobj.augment.settings import (
     Pasting,
 )
 from smallobj.augment.strategies import plan_copy
-from smallobj.augment.write import MANIFEST, bytes_needed, write_copy
+from smallobj.augment.tally import Tally, small_counts
+from smallobj.augment.write import original_bytes, write_copy
 from smallobj.data.crops import PatchBank
+from smallobj.data.images import encoded_bytes
 from smallobj.data.inventory import stamp
 from smallobj.data.writers import mirror_of
 from smallobj.errors import SmallObjError, counted, some
@@ -85,33 +87,25 @@ class CopyResult:
 
 
 def _summary(
-    source: Source, plan: Plan, used: Mapping[int, Stored], attack: Attack | None
+    source: Source, plan: Plan, tally: Tally, used: Mapping[int, Stored], attack: Attack | None
 ) -> Record:
     dataset, perturbed = source.dataset, attack.hosts if attack else []
-    kinds: Counter[tuple[int, str]] = Counter()
-    for canvas in plan.canvases:
-        added = canvas.added
-        made = [p.kind for p in canvas.placements for _ in range(len(p.objects))]
-        small = source.sizes.is_small(added.boxes, [canvas.host]) & ~added.crowd
-        kinds.update(compress(zip(added.labels.tolist(), made, strict=True), small))
     before = small_counts(dataset, source.splits.train.samples, source.sizes)
-    hosts = [canvas.host for canvas in plan.canvases if not canvas.blank] + perturbed
-    repeated = small_counts(dataset, hosts, source.sizes)
-    classes = {}
+    repeated = tally.repeated + small_counts(dataset, perturbed, source.sizes)
+    after, classes = before + repeated + tally.small.sum(axis=1), {}
     for label in dataset.labels_of(source.options.classes):
-        real, shrunk, generated = (kinds[label, kind] for kind in ("real", "shrunk", "generated"))
-        after = int(before[label] + repeated[label]) + real + shrunk + generated
+        real, shrunk, generated = tally.small[label].tolist()
         generator = used[label].folder.name if label in used else None
-        row = ClassPastes(int(before[label]), real, shrunk, generated, after, generator)
+        row = ClassPastes(int(before[label]), real, shrunk, generated, int(after[label]), generator)
         classes[dataset.classes[label]] = asdict(row)
     return {
         "decision": plan.decision + (attack.decision if attack else []),
-        "new_images": len(plan.canvases) + len(perturbed),
-        "pasted": sum(len(p.objects) for canvas in plan.canvases for p in canvas.placements),
+        "new_images": tally.images + len(perturbed),
+        "pasted": tally.objects,
         "skipped": dict(plan.skipped),
         "classes": classes,
         "fgsm": asdict(attack.result) if attack else None,
-        "notes": plan.notes,
+        "notes": [*plan.notes, *tally.shortfalls(plan.aims)],
     }
 
 
@@ -277,26 +271,56 @@ def make_copy(
         workspace.remember(stored.folder)
         return _result(stored, source.notes)
 
-    banks = {label: PatchBank.load(generator.folder) for label, generator in used.items()}
-    plan, attack = Plan(), Attack.planned(source, pasting, run) if run else None
-    if pasting.strategy:
-        plan = plan_copy(data, splits.train.samples, pasting, source.sizes, banks, outside)
-    name = f"strategy-{pasting.name.replace('+', '-')}"
-    place, hosts = workspace.place("copy", name, options), (c.host for c in plan.canvases)
-    needed = bytes_needed(mirror_of(data, place, link), splits, hosts)
     record: Record = {"key": key, **inputs, "originals": source.originals}
     record |= {"group_by": options.group_by, "skip_bad": options.skip_bad}
-    record["megabytes"] = round(needed / 1e6, 1)
-    if not unasked:
-        record["summary"] = _summary(source, plan, used, None)
-        return _result(Stored(place, record), source.notes, written=False)
-    check_space(place, needed)
+    attack = Attack.planned(source, pasting, run) if run else None
+    copy = _made(source, pasting, used, outside, attack, record, link, dry_run=not unasked)
+    return _result(copy, source.notes, written=bool(unasked))
+
+
+def _made(
+    source: Source,
+    pasting: Pasting,
+    used: Mapping[int, Stored],
+    outside: Outside,
+    attack: Attack | None,
+    record: Record,
+    link: bool,
+    dry_run: bool,
+) -> Stored:
+    data, splits, workspace, options = (
+        source.dataset,
+        source.splits,
+        source.workspace,
+        source.options,
+    )
+    samples, sizes, workers = splits.train.samples, source.sizes, options.workers
+    banks = {label: PatchBank.load(generator.folder) for label, generator in used.items()}
+    plan, tally = Plan(), Tally(data, sizes)
+    if pasting.strategy:
+        plan = plan_copy(data, samples, pasting, sizes, banks, outside, workers)
+    plan.canvases = tally.counting(plan.canvases)
+    name = f"strategy-{pasting.name.replace('+', '-')}"
+    place = workspace.place("copy", name, options)
+    originals = original_bytes(mirror_of(data, place, link), splits)
+
+    def outcome() -> Record:
+        summary = _summary(source, plan, tally, used, attack)
+        return record | {"megabytes": round((originals + tally.bytes) / 1e6, 1), "summary": summary}
+
+    if dry_run:
+        options.progress.drain(plan.canvases, "Planning", plan.expected)
+        return Stored(place, outcome())
+    each = fmean(map(encoded_bytes, outside.backgrounds or samples))
+    check_space(place, originals + plan.expected * each)
     with workspace.creating("copy", name, options) as draft:
-        folder, new = draft.folder, (plan.canvases, attack.images() if attack else ())
+        folder, perturbed = draft.folder, attack.images() if attack else ()
         mirror = mirror_of(data, folder, link)
-        pastes = write_copy(mirror, splits, *new, source.sizes, options.workers, options.progress)
-        record["summary"] = _summary(source, plan, used, attack)
+        write_copy(mirror, splits, plan, perturbed, sizes, workers, options.progress)
+        record = outcome()
         write_record(folder, "copy", {**record, "stamp": stamp(folder, times=False)})
-        names = data.named(pasting.classes)
-        contact_sheet(folder, pastes, names).save(folder / CONTACT_SHEET, compress_level=1)
-    return _result(Stored(draft.folder, record), source.notes)
+        sheet = contact_sheet(
+            folder, read_manifest(folder), data.named(pasting.classes), workers=workers
+        )
+        sheet.save(folder / CONTACT_SHEET, compress_level=1)
+    return Stored(draft.folder, record)

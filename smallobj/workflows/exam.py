@@ -54,11 +54,12 @@ class Exam:
 
     def of_run(self, run: Run) -> tuple[Scorer, Path]:
         """Score a run, which detects first unless it has. The path is that of its detections."""
-        file, scored = run.predictions_file(self.source, self.split.samples), self.truth.classes
-        found = read_saved(file).detections
-        labels = np.array([scored.index(c) if c in scored else -1 for c in run.classes])[
-            found.labels
-        ]
+        file = run.predictions_file(self.source, self.split.samples)
+        found, scored = (
+            read_saved(file).detections,
+            {c: n for n, c in enumerate(self.truth.classes)},
+        )
+        labels = np.array([scored.get(name, -1) for name in run.classes])[found.labels]
         return Scorer(replace(found, labels=labels)[labels >= 0], self.truth, self.scoring), file
 
     def of_reading(self, reading: Reading) -> Scorer:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from smallobj.data.inventory import stamp
-from smallobj.data.likeness import alike_groups, identical_photos, joined, thumbnails, variants
+from smallobj.data.likeness import Thumbnails, identical_photos, joined, variants
 from smallobj.errors import SmallObjError, counted
 from smallobj.files import fingerprint, read_json, write_text
 from smallobj.structures import Dataset, Sample
@@ -45,7 +45,7 @@ class Grouping:
         key = self.folder and fingerprint([stamp(self.dataset.root), ids])
         if (file := self.folder and self.folder / f"alike-{key}.json") and file.exists():
             return [[self.dataset.samples[id_] for id_ in own] for own in read_json(file)]
-        groups = alike_groups(thumbnails(pool, options.workers, options.progress))
+        groups = Thumbnails(pool, options.workers, options.progress).groups()
         if file:
             write_text(file, json.dumps([[sample.id for sample in own] for own in groups]))
         return groups

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from smallobj.augment.write import read_manifest
+from smallobj.augment.manifest import read_manifest
 from smallobj.errors import counted
 from smallobj.files import SAMPLES, Stored, shown, write_record
 from smallobj.report import score_parts
@@ -25,13 +25,15 @@ _PASTES = 24
 
 
 def _copy_view(name: str, copy: Stored, workspace: Workspace) -> CopyView:
-    pastes, keys = read_manifest(copy.folder), copy.record["generators"]
+    keys, summary = copy.record["generators"], copy.record["summary"]
+    count = summary["pasted"] + (summary["fgsm"]["objects"] if summary["fgsm"] else 0)
     generators = filter(None, (workspace.find("generator", key) for key in keys.values()))
     sheets = {
         f"{g.record['class']} ({g.folder.name})": Image.open(g.folder / SAMPLES).convert("RGB")
         for g in generators
     }
-    return CopyView(name, len(pastes), paste_views(copy.folder, pastes, _PASTES), sheets)
+    views = paste_views(copy.folder, read_manifest(copy.folder), _PASTES)
+    return CopyView(name, count, views, sheets)
 
 
 def data_sections(

@@ -59,7 +59,7 @@ def _write(taken: Taken, splits: Mapping[str, Sequence[Sample]], notes: list[str
     dataset, options = taken.dataset, taken.options
     workspace, sizes = Workspace(options.workspace), options.size_rule
     labels, classes = dataset.labels_of(options.classes), dataset.named(options.classes)
-    source, samples = workspace.name_of(dataset.root), dataset.samples.values()
+    source, chosen = workspace.name_of(dataset.root), dataset.chosen(options.classes)
     ids = {name: [sample.id for sample in own] for name, own in splits.items()}
     key = key_of(source, stamp(dataset.root), labels, str(sizes), ids, notes)
     if options.out is None and (stored := workspace.find("sizes", key)):
@@ -67,12 +67,14 @@ def _write(taken: Taken, splits: Mapping[str, Sequence[Sample]], notes: list[str
 
     def by_size(sample: Sample) -> list[list[int]]:
         buckets = sizes.bucket_of(sizes.measure(sample.objects.boxes, [sample])).tolist()
-        rows = [n for n, label in enumerate(sample.objects.labels.tolist()) if label in labels]
-        return [[n for n in rows if buckets[n] == bucket] for bucket in range(len(BUCKETS))]
+        parts: list[list[int]] = [[] for _ in BUCKETS]
+        for row in chosen[sample.objects.labels].nonzero()[0].tolist():
+            parts[buckets[row]].append(row)
+        return parts
 
     with workspace.creating("sizes", dataset.root.name, options) as draft:
-        tracked = options.progress.track(samples, "Writing", len(samples))
-        mirror_of(dataset, draft.folder).write_parts(BUCKETS, tracked, by_size)
+        mirror = mirror_of(dataset, draft.folder)
+        mirror.write_parts(BUCKETS, by_size, options.workers, options.progress)
         copy = enclosing_copy(dataset.root)
         sections = data_sections(dataset, splits, copy, classes, sizes, workspace)
         facts = {"Dataset": shown(dataset.root), "Sizes": sizes.words}

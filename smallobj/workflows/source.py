@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from smallobj.augment.write import read_manifest
+from smallobj.augment.manifest import read_manifest
 from smallobj.data.likeness import identical_photos
 from smallobj.data.reading import read_dataset
 from smallobj.data.splits import Split, Splits, choose_splits
@@ -16,6 +16,7 @@ from smallobj.files import (
     enclosing_copy,
     file_digest,
     fingerprint,
+    folders_with,
     safe_name,
     shown,
     write_text,
@@ -26,6 +27,10 @@ from smallobj.structures import Dataset, Sample
 from smallobj.workflows.grouping import Grouping
 from smallobj.workflows.options import Options
 from smallobj.workflows.workspace import Workspace
+
+
+def dataset_at(path: str | Path, options: Options) -> Dataset:
+    return read_dataset(path, options.progress, options.skip_bad, options.workers)
 
 
 @dataclass
@@ -81,7 +86,7 @@ class Source:
 
     def of_copy(self, folder: Path) -> "Source":
         """A copy of this dataset to train on. It is not recorded."""
-        dataset = read_dataset(folder, self.options.progress)
+        dataset = dataset_at(folder, replace(self.options, skip_bad=False))
         copy = replace(self, dataset=dataset, splits=choose_splits(dataset), notes=[])
         return replace(copy, splits=replace(copy.splits, train=copy.with_photos(copy.splits.train)))
 
@@ -131,7 +136,7 @@ class Taken:
 
 def _read(given: str | Path | None, options: Options, newest_copy: bool) -> Taken:
     if given is not None:
-        return Taken(read_dataset(given, options.progress, options.skip_bad), options, "Dataset")
+        return Taken(dataset_at(given, options), options, "Dataset")
     workspace = Workspace(options.workspace)
     record = workspace.record()
     if record["dataset"] is None:
@@ -139,12 +144,14 @@ def _read(given: str | Path | None, options: Options, newest_copy: bool) -> Take
     train = options.train_split or record["train_split"]
     eval_ = options.eval_split or record["eval_split"]
     if newest_copy and (copy := workspace.newest_copy(record["dataset"], train, eval_)):
-        return Taken(read_dataset(copy.folder, options.progress), options, "Newest copy")
+        return Taken(
+            dataset_at(copy.folder, replace(options, skip_bad=False)), options, "Newest copy"
+        )
     path = workspace.path_of(record["dataset"])
     if not path.is_dir():
         raise SmallObjError(f"The recorded dataset {shown(path)} is gone. Name one as DATASET.")
     options = replace(options, skip_bad=options.skip_bad or record.get("skip_bad", False))
-    dataset = read_dataset(path, options.progress, options.skip_bad)
+    dataset = dataset_at(path, options)
     if newest_copy and any(
         c.record["source"] == record["dataset"] for c in workspace.results("copy")
     ):
@@ -180,7 +187,7 @@ def note_twins(source: Source) -> None:
 def folders_of(dataset: Dataset) -> set[Path]:
     """Those that hold its files. A link may lead out of its root."""
     samples = dataset.samples.values()
-    return {file.parent for s in samples for file in (s.label_file, s.image_file) if file}
+    return folders_with(file for s in samples for file in (s.label_file, s.image_file) if file)
 
 
 def _save_made_splits(workspace: Workspace, dataset: Dataset, splits: Splits) -> Path:

@@ -2,16 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from smallobj import boxes
-from smallobj.augment.tiles import Cutting, cuttings
-from smallobj.data.images import encoded_bytes, read_pixels
+from smallobj.augment.tiles import cutting, tag_of
+from smallobj.boxes import Floats, Rect
+from smallobj.data.images import IMAGES, encoded_bytes, read_pixels
+from smallobj.data.mirror import LABEL_FILES
 from smallobj.data.splits import untouched_splits
 from smallobj.data.writers import mirror_of
 from smallobj.errors import SmallObjError, counted, some
 from smallobj.files import CONTACT_SHEET, check_space, write_record
-from smallobj.parallel import ordered_map
+from smallobj.parallel import forked_map
 from smallobj.report.contact_sheet import labelled_sheet
 from smallobj.seeds import stable_hash
 from smallobj.structures import Sample
@@ -22,7 +26,6 @@ from smallobj.workflows.source import Source, folders_of, note_twins, open_sourc
 SIZE, OVERLAP, EMPTY = 640, 0.2, 0.1
 _UNFLAGGED_VISIBLE = 0.25
 _SHOWN = 6
-Planned = dict[Sample, list[Cutting]]
 
 
 @dataclass(frozen=True)
@@ -44,18 +47,30 @@ class TilesResult:
     notes: list[str]
 
 
-def _thinned(planned: Planned, samples: Sequence[Sample], share: float, seed: int) -> Planned:
-    """These samples' tiles, with only a share of the empty ones."""
-    empty = [(s, tile) for s in samples for tile in planned[s] if not tile.labels.rows]
-    empty.sort(key=lambda pair: stable_hash(seed, pair[0].id, pair[1].window))
-    dropped = {tile for _, tile in empty[round(share * len(empty)) :]}
-    return {s: [tile for tile in planned[s] if tile not in dropped] for s in samples}
+class _Planned(NamedTuple):
+    """A photo's tiles without their labels, which are worked out again as each is written."""
+
+    counts: dict[Rect, int]
+    """The objects of each tile."""
+    cut: int
+    """The objects that no tile shows whole."""
 
 
-def _notes(source: Source, planned: Planned, splits: Mapping[str, object]) -> list[str]:
-    whole = sum(len({n for tile in own for n in tile.whole}) for own in planned.values())
+def _thin(
+    planned: Mapping[Sample, _Planned], samples: Sequence[Sample], share: float, seed: int
+) -> None:
+    """Keep only a share of these samples' empty tiles."""
+    empty = [
+        (s, window) for s in samples for window, count in planned[s].counts.items() if not count
+    ]
+    empty.sort(key=lambda pair: stable_hash(seed, pair[0].id, pair[1]))
+    for sample, window in empty[round(share * len(empty)) :]:
+        del planned[sample].counts[window]
+
+
+def _notes(source: Source, cut: int, splits: Mapping[str, object]) -> list[str]:
     notes = []
-    if cut := sum(len(sample.objects) for sample in planned) - whole:
+    if cut:
         notes.append(
             f"No tile shows {counted(cut, 'object')} whole. Try a larger --size or --overlap."
         )
@@ -97,38 +112,55 @@ def tile(
         name: [s for s in own if s.image_file]
         for name, own in ((train.name, train.samples), *others)
     }
-    planned = {s: [*cuttings(s, tiling, min_visible)] for own in splits.values() for s in own}
-    notes = source.notes + _notes(source, planned, splits)
-    planned |= _thinned(planned, train.samples, empty, options.seed)
-    if not any(planned[sample] for sample in train.samples):
+
+    def plan(sample: Sample) -> _Planned:
+        windows = (own.window for own in tiling.tiles((sample.width, sample.height)))
+        made = {window: cutting(sample, window, min_visible) for window in windows}
+        whole = {row for own in made.values() for row in own.whole}
+        counts = {window: len(own.labels.objects) for window, own in made.items()}
+        return _Planned(counts, len(sample.objects) - len(whole))
+
+    every, workers = [*dict.fromkeys(chain(*splits.values()))], options.workers
+    planned = dict(zip(every, forked_map(plan, every, workers, LABEL_FILES), strict=True))
+    notes = source.notes + _notes(source, sum(own.cut for own in planned.values()), splits)
+    _thin(planned, train.samples, empty, options.seed)
+    if not any(planned[sample].counts for sample in train.samples):
         raise SmallObjError(f"No tile of {train.name!r} has an object. --empty 1 keeps them all.")
-    shares = (len(own) * min(size**2 / (s.width * s.height), 1) for s, own in planned.items())
+    shares = (
+        len(own.counts) * min(size**2 / (s.width * s.height), 1) for s, own in planned.items()
+    )
     needed = sum(encoded_bytes(s) * share for s, share in zip(planned, shares, strict=True))
     check_space(workspace.place("tiles", data.root.name, options), needed)
 
     with workspace.creating("tiles", data.root.name, options) as draft:
         mirror = mirror_of(data, draft.folder)
+        wanted = [sample for sample in every if planned[sample].counts]
+        firsts = {*wanted[:_SHOWN]}
 
-        def write(sample: Sample) -> list[tuple[Path, Cutting]]:
-            photo = read_pixels(sample)
-            return [
-                (mirror.add((sample, t.tag), photo[boxes.region(t.window)], t.labels, True), t)
-                for t in planned[sample]
-            ]
+        def write(sample: Sample) -> tuple[Path, Floats] | None:
+            """Return the fullest tile of each of the first few photos."""
+            photo, written = read_pixels(sample), []
+            for window in planned[sample].counts:
+                labels, pixels = (
+                    cutting(sample, window, min_visible).labels,
+                    photo[boxes.region(window)],
+                )
+                file = mirror.add((sample, tag_of(window)), pixels, labels, True)
+                written.append((file, labels.objects.boxes))
+            return max(written, key=lambda pair: len(pair[1])) if sample in firsts else None
 
-        wanted = [sample for sample, own in planned.items() if own]
-        done = options.progress.track(
-            ordered_map(write, wanted, options.workers), "Tiling", len(wanted)
-        )
-        fullest = [max(own, key=lambda pair: len(pair[1].labels.objects)) for own in done]
-        members = {n: [(s, t.tag) for s in own for t in planned[s]] for n, own in splits.items()}
+        done = forked_map(write, wanted, workers, IMAGES, threads=True)
+        shown = [*filter(None, options.progress.track(done, "Tiling", len(wanted)))]
+        members = {
+            name: [(s, tag_of(window)) for s in own for window in planned[s].counts]
+            for name, own in splits.items()
+        }
         mirror.finish(members, source.splits.made)
-        shown = [(file, own.labels.objects.boxes) for file, own in fullest[:_SHOWN]]
         labelled_sheet(shown).save(draft.folder / CONTACT_SHEET, compress_level=1)
         settings = {"size": size, "overlap": overlap, "empty": empty, "min_visible": min_visible}
         write_record(draft.folder, "tiles", {"source": workspace.name_of(data.root), **settings})
     counts = {
-        n: [len(t.labels.objects) for s in own for t in planned[s]] for n, own in splits.items()
+        n: [count for s in own for count in planned[s].counts.values()] for n, own in splits.items()
     }
     table = {n: SplitTiles(len(splits[n]), len(c), c.count(0), sum(c)) for n, c in counts.items()}
     return TilesResult(draft.folder, table, draft.folder / CONTACT_SHEET, notes)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from importlib.metadata import version
 from pathlib import Path
 
 from smallobj.errors import SmallObjError
@@ -36,6 +35,8 @@ _SHELVES = {
 
 def key_of(*inputs: object) -> str:
     """What a result is found again by: its inputs and settings, and the program's version."""
+    from importlib.metadata import version
+
     return fingerprint([version("smallobj"), *inputs])
 
 

@@ -143,11 +143,11 @@ def test_the_voc_sample_grows_tenfold_without_an_overlap(shared):
 
     dataset = read_dataset(shared / "data/voc2007/VOCdevkit")
     train = choose_splits(dataset).train.samples
-    plan = plan_pastes(dataset, train, Pasting("5"), PAPER, {})
-    placements = [placement for canvas in plan.canvases for placement in canvas.placements]
+    canvases = [*plan_pastes(dataset, train, Pasting("5"), PAPER, {}).canvases]
+    placements = [placement for canvas in canvases for placement in canvas.placements]
     assert 448 + len(placements) >= 4480 and {p.piece.source for p in placements} <= set(train)
     assert any(placement.piece.mask is not None for placement in placements)
-    for canvas in plan.canvases:
+    for canvas in canvases:
         taken = canvas.host.objects.boxes.tolist()
         for x0, y0, x1, y1 in canvas.added.boxes.tolist():
             assert all(x1 <= a or c <= x0 or y1 <= b or d <= y0 for a, b, c, d in taken)

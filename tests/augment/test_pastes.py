@@ -176,6 +176,7 @@ def test_strategy_5_grows_ten_to_twenty_times_and_evenly(tmp_path, per_object):
     dataset = read_dataset(random_voc(tmp_path / "d", count=40))
     samples = choose_splits(dataset).train.samples
     plan = plan_pastes(dataset, samples, Pasting("5", per_object=per_object), PAPER, {})
+    plan.canvases = [*plan.canvases]
 
     def small_labels(groups):
         return [

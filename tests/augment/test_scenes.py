@@ -101,6 +101,7 @@ def test_scenes_never_overlap_and_never_cut_an_object(strategy, seed):
     dataset, samples = crowds(seed)
     sizes = Sizes.parse(["paper", "coco", "2%,8%", "area:0.1%,1%"][seed % 4])
     plan = plan_copy(dataset, samples, Pasting(strategy, 0.5, flip=True, seed=seed), sizes, {})
+    plan.canvases = [*plan.canvases]
     assert len({canvas.id for canvas in plan.canvases}) == 6
     for canvas in plan.canvases:
         assert len(canvas.added) and canvas.host in [p.piece.source for p in canvas.placements]
@@ -189,7 +190,7 @@ def test_workers_and_the_bound_on_memory_change_no_byte(voc, strategy, monkeypat
         return tree(oversample(voc, Options(out=name, **options), strategy=strategy).copy)
 
     first = made("a", workers=1)
-    monkeypatch.setattr("smallobj.augment.render._HELD_PIXELS", 50_000)
+    monkeypatch.setattr("smallobj.augment.render._HELD_PIXELS", [50_000])
     assert made("b", workers=5) == first
     assert made("c", seed=1)["pastes.jsonl"] != first["pastes.jsonl"]
 
@@ -291,7 +292,7 @@ def planned(strategy, frames, boxes, amount):
     objects = Objects.plain(boxes, [0] * len(boxes))
     samples = [Sample(str(n), *frame, objects, Path(f"{n}.xml")) for n, frame in enumerate(frames)]
     dataset = Dataset(Path(), ("a",), {sample.id: sample for sample in samples}, {})
-    return plan_copy(dataset, samples, Pasting(strategy, amount), Sizes(), {}).canvases
+    return [*plan_copy(dataset, samples, Pasting(strategy, amount), Sizes(), {}).canvases]
 
 
 def test_small_objects_are_spread_over_a_large_image():

@@ -1,0 +1,140 @@
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from itertools import combinations
+
+import numpy as np
+import pytest
+from drawn import Shape, draw
+
+from builders import tree
+from smallobj import Options, SmallObjError, check, convert, oversample, split_sizes, tile
+from smallobj.data import likeness
+from smallobj.parallel import forked_map
+from smallobj.progress import SILENT, Progress
+from smallobj.structures import Objects, Sample
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has worker processes.")
+COMMANDS = {
+    "auto": lambda *given: oversample(*given, flip=True),
+    "3": lambda *given: oversample(*given, strategy=3, amount=2),
+    "tile": lambda *given: tile(*given, size=128),
+    "sizes": split_sizes,
+    "convert": lambda *given: convert(*given, to="coco"),
+}
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    """Even a few images are worth a process."""
+    for module in [own for name, own in sys.modules.items() if name.startswith("smallobj.")]:
+        for name in vars(module).keys() & {"IMAGES", "LABEL_FILES", "_WORTH_A_PROCESS"}:
+            monkeypatch.setattr(module, name, 1)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("form", ["voc", "yolo", "coco"])
+def test_processes_threads_and_one_worker_write_the_same_bytes(
+    tmp_path, eager, monkeypatch, form, command
+):
+    draw(tmp_path, Shape(15), [form])
+
+    def made(name, workers):
+        COMMANDS[command](tmp_path / form, Options(out=tmp_path / name, workers=workers))
+        return tree(tmp_path / name)
+
+    alone = made("alone", 1)
+    assert len(alone) > 3 and made("processes", 3) == alone
+    monkeypatch.setattr("smallobj.parallel.can_fork", lambda: False)
+    assert made("threads", 3) == alone
+
+
+@on_linux
+@pytest.mark.parametrize(
+    ("command", "fatal"),
+    [
+        (check, "data.samples.read_header"),
+        (oversample, "augment.collage._collage"),
+        (oversample, "data.mirror.write_image"),
+        (tile, "data.mirror.write_image"),
+    ],
+)
+def test_a_worker_that_dies_ends_the_command(tmp_path, eager, monkeypatch, command, fatal):
+    draw(tmp_path, Shape(15), ["voc"])
+    parent = os.getpid()
+
+    def die(*_, **__):
+        assert os.getpid() != parent
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    monkeypatch.setattr(f"smallobj.{fatal}", die)
+    with pytest.raises(SmallObjError, match="A worker was killed"):
+        command(tmp_path / "voc", Options(out=tmp_path / "out", workers=2))
+    assert not [*tmp_path.glob("*out*")]
+
+
+@on_linux
+@pytest.mark.parametrize("command", COMMANDS)
+def test_an_interruption_ends_the_workers_before_it_cleans_up(tmp_path, eager, command):
+    class Impatient(Progress):
+        @contextmanager
+        def task(self, title, total):
+            yield lambda: title == "Reading" or signal.raise_signal(signal.SIGINT)
+
+    draw(tmp_path, Shape(15), ["voc"])
+    options = Options(out=tmp_path / "out", workers=3, progress=Impatient())
+    with pytest.raises(KeyboardInterrupt) as kept_with_its_frames:
+        COMMANDS[command](tmp_path / "voc", options)
+    assert kept_with_its_frames and not multiprocessing.active_children()
+    assert not [*tmp_path.glob("*out*")]
+
+
+def test_a_bad_file_is_named_from_a_worker_too(tmp_path, eager):
+    draw(tmp_path, Shape(15), ["voc"])
+    (tmp_path / "voc/Annotations/000007.xml").write_text("<annotation>")
+    with pytest.raises(SmallObjError, match=r"000007\.xml: not valid XML"):
+        split_sizes(tmp_path / "voc", Options(workers=3))
+
+
+@on_linux
+def test_a_workers_error_arrives_and_no_worker_is_left():
+    def work(number):
+        if number == 3:
+            raise SmallObjError("three")
+        time.sleep(number // 5 * 60)
+
+    with pytest.raises(SmallObjError, match=r"^three$"):
+        [*forked_map(work, range(10), 2, 1)]
+    assert not multiprocessing.active_children()
+
+
+@on_linux
+def test_workers_end_when_their_command_is_killed():
+    script = (
+        "import os\nfrom smallobj.parallel import forked_map\n"
+        "for _ in forked_map(lambda n: bytes(10**6), range(200), 4, 1): os.kill(os.getpid(), 9)"
+    )
+    # The pipes close only when every worker has ended.
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert done.returncode == -9 and not done.stderr
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_likeness_in_blocks_finds_every_pair(monkeypatch, tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.normal(size=(25, 256))[rng.integers(25, size=60)] + rng.normal(0, 0.2, (60, 256))
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    samples = [Sample(str(n), 9, 9, Objects.plain([], []), tmp_path, tmp_path) for n in range(60)]
+    monkeypatch.setattr(likeness, "thumbnail", lambda sample: rows[int(sample.id)])
+    monkeypatch.setattr(likeness, "_HELD", 11 + seed)
+    monkeypatch.setattr(likeness, "_AT_ONCE", 4)
+    thumbnails, near = likeness.Thumbnails(samples, 1, SILENT), rows @ rows.T >= likeness.ALIKE
+    grouped = {pair for own in thumbnails.groups() for pair in combinations(own, 2)}
+    assert grouped == {(samples[a], samples[b]) for a, b in np.argwhere(np.triu(near, 1))}
+    found = thumbnails.lookalikes(samples[:30], samples[30:])
+    assert [*found] == [samples[n] for n in np.flatnonzero(near[:30, 30:].any(axis=1))]
+    assert all(near[int(one.id), int(other.id)] for one, other in found.items())

@@ -23,7 +23,7 @@ P = ParamSpec("P")
 
 _MAPS: ContextVar[WeakSet[Generator[Any]]] = ContextVar("maps")
 _MOST_WORKERS = 16
-_LONGEST_BATCH = 16
+_LONGEST_BATCH = 8
 """In multiples of the least that is worth a process. It bounds the results that wait in memory."""
 
 
@@ -114,8 +114,6 @@ class _Job(Generic[T, R]):
         self._pipe, far_end = multiprocessing.Pipe(duplex=False)
 
         def work() -> None:
-            # A collection would write to every page that it shares with its parent, and so copy it.
-            gc.disable()
             self._pipe.close()
             with suppress(KeyboardInterrupt, BrokenPipeError):
                 try:
@@ -166,6 +164,8 @@ def forked_map(
     size = max(-(-len(items) // (workers * turns)), least)
     waiting = (_Job(function, items[n : n + size]) for n in range(0, len(items), size))
     running = deque[_Job[T, R]]()
+    # A collection would write to every page that the processes share, and so copy it.
+    gc.freeze()
     try:
         running.extend(islice(waiting, workers))
         while running:
@@ -176,3 +176,4 @@ def forked_map(
     finally:
         for job in running:
             job.end()
+        gc.unfreeze()

@@ -17,7 +17,7 @@ from smallobj.augment.scenery import Scenery
 from smallobj.augment.settings import Pasting
 from smallobj.augment.survey import Survey
 from smallobj.boxes import Rect, extent
-from smallobj.parallel import forked_map
+from smallobj.parallel import batched, forked_map
 from smallobj.seeds import stream
 from smallobj.sizes import Sizes
 from smallobj.structures import Dataset, Objects, Sample
@@ -30,7 +30,9 @@ _WIDEST_CELL = 16
 """In lengths of the longest small object. Halving wider cells spreads scenes over a large image."""
 _LEAST_GAP = 8
 _TRIAL_IMAGES = 24
-_WORTH_A_PROCESS = 12
+_WORTH_A_PROCESS = 8
+_AT_ONCE = 512
+"""So many are planned to the end, since a worker that waits keeps its parent's old pages."""
 
 Collage = tuple[Sample, tuple[Placement, ...]]
 """A host and the scenes that fill its frame."""
@@ -116,8 +118,9 @@ def plan_collages(
         return host.id, _from(scenes, attrgetter("id"))
 
     def collages(big: bool, count: int) -> Iterator[Collage]:
-        made = forked_map(partial(collage, big), range(count), workers, _WORTH_A_PROCESS)
-        return ((by_id[host], _from(scenes, by_id.__getitem__)) for host, scenes in made)
+        for numbers in batched(range(count), _AT_ONCE):
+            made = [*forked_map(partial(collage, big), numbers, workers, _WORTH_A_PROCESS)]
+            yield from ((by_id[host], _from(scenes, by_id.__getitem__)) for host, scenes in made)
 
     def small_in(host: Sample, scenes: Sequence[Placement]) -> int:
         shown = Objects.join(scene.objects for scene in scenes)

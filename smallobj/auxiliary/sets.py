@@ -3,9 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from http.client import HTTPException
 from pathlib import Path
-from tarfile import TarError
 
 from smallobj.auxiliary import fine_grained
 from smallobj.auxiliary.cifar import CIFAR10, CIFAR100
@@ -49,6 +47,9 @@ class NamedSet:
         advice = f"Get it from {self.origin}, unpack it, and give --auxiliary {self.name}=FOLDER."
         if self.torchvision is None:
             raise SmallObjError(f"torchvision cannot download {self.name}. {advice}")
+
+        from http.client import HTTPException
+        from tarfile import TarError
 
         from torchvision import datasets
 

@@ -56,18 +56,17 @@ def _instances(sample: Sample) -> tuple[np.ndarray, Bools]:
     try:
         with sample.mask_file.open("rb") as file, open_image(file) as image:
             coloured = len(image.getbands()) > 1
-            values = np.asarray(image.convert("RGB") if coloured else image).astype(np.int32)
+            values = np.asarray(image.convert("RGB") if coloured else image)
     except (OSError, ValueError, SyntaxError) as error:
         raise SmallObjError(f"{shown(sample.mask_file)}: not a readable mask.") from error
     if coloured:
-        values = values[..., 0] << 16 | values[..., 1] << 8 | values[..., 2]
+        values = values @ np.array([1 << 16, 1 << 8, 1], np.int32)
     if values.shape != (sample.height, sample.width):
         values = orient(values, sample.orientation)
     if values.shape != (sample.height, sample.width):
         raise SmallObjError(f"{shown(sample.mask_file)}: the mask is not the size of its image.")
     void = values == (_VOID_COLOUR if coloured else _VOID_INDEX)
-    values[void] = 0
-    return values, void
+    return values * ~void, void
 
 
 def read_silhouettes(sample: Sample) -> dict[int, Silhouette]:
@@ -80,7 +79,8 @@ def read_silhouettes(sample: Sample) -> dict[int, Silhouette]:
     values, void = _instances(sample)
     boxes = sample.objects.boxes
     found: dict[int, tuple[float, Silhouette]] = {}
-    for number in np.unique(values[values != 0]):
+    flat = values.ravel()
+    for number in sorted({flat[0], *np.unique(flat[1:][flat[1:] != flat[:-1]])} - {0}):
         mask = values == number
         # The band straddles the outline, so its inner pixels belong to the object.
         mask |= void & (cv2.dilate(mask.view(np.uint8), np.ones((3, 3), np.uint8)) > 0)

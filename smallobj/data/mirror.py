@@ -18,7 +18,7 @@ from smallobj.parallel import forked_map
 from smallobj.progress import Progress
 from smallobj.structures import Dataset, Labels, Sample
 
-LABEL_FILES = 128
+LABEL_FILES = 256
 """So many images' labels, or copies of their files, are worth a process."""
 Member = tuple[Sample, str]
 """An original, or with a tag a new image that is named after it."""

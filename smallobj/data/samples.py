@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain, compress, repeat
 from pathlib import Path
 from struct import pack
@@ -162,7 +163,10 @@ def read_samples(
     """The classes and the sound samples. Problems and repairs are added to the layout."""
     table = _table(layout, workers, progress)
     rows = np.frombuffer(table.numbers, np.float64).reshape(-1, NUMBERS)
-    found, (difficult, truncated, crowd) = rows[:, :4].copy(), (c > 0 for c in rows[:, 4:].T)
+    found, (difficult, truncated, crowd) = (
+        rows[:, :4].copy(),
+        ((c > 0).tobytes() for c in rows[:, 4:].T),
+    )
     del rows, table.numbers
     images, bad = np.repeat(np.arange(len(table.ids)), table.counts), dict[int, str]()
     for image, cause in chain(_turn(table, layout.upright), _clip(table, found, images)):
@@ -179,14 +183,21 @@ def read_samples(
     classes = tuple(layout.classes({*compress(table.names, ~np.isin(images, [*bad]))}))
     numbers = {name: label for label, name in enumerate(classes)}
     labels = np.fromiter(map(numbers.get, table.names, repeat(0)), np.int64, len(table.names))
-    samples, end = {}, 0
+    # Images with the same flags share one array, which cannot be written to.
+    samples, end, flags = {}, 0, cache(lambda own: np.frombuffer(own, bool))
     columns = table.ids, table.sizes, table.counts, table.turns, table.details
     for image, (id_, (width, height), count, turn, details) in enumerate(
         zip(*columns, strict=True)
     ):
         own, entry = slice(end, end := end + count), layout.entries[id_]
         if image not in bad:
-            objects = Objects(found[own], labels[own], difficult[own], truncated[own], crowd[own])
+            objects = Objects(
+                found[own],
+                labels[own],
+                flags(difficult[own]),
+                flags(truncated[own]),
+                flags(crowd[own]),
+            )
             samples[id_] = Sample(
                 id_,
                 width,

@@ -1,5 +1,6 @@
 import shutil
 
+import numpy as np
 import pytest
 import timm
 import torch
@@ -15,6 +16,8 @@ from smallobj import (
     train,
     train_dcgan,
 )
+from smallobj.dcgan.recipes import settings_for
+from smallobj.dcgan.training import Trainer
 from smallobj.detectors.build import load_detector
 from smallobj.detectors.recipes import DETECTORS
 from smallobj.detectors.suppression import suppress
@@ -126,3 +129,20 @@ def test_fgsm_raises_the_loss_on_the_card(voc):
 def test_the_generator_trains_on_the_card(voc):
     result = train_dcgan(voc, CARD, class_name="bird", steps=50)
     assert len((result.generator / "losses.csv").read_text().splitlines()) == 51
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16], ids=str)
+@pytest.mark.parametrize("recipe", ["quick", "paper"])
+def test_replayed_steps_are_the_steps(monkeypatch, recipe, dtype):
+    crops = np.random.default_rng(0).integers(256, size=(99, 32, 32, 3), dtype=np.uint8)
+    compute = Compute(torch.device("cuda"), dtype)
+
+    def losses():
+        with compute.session(0), torch.backends.cudnn.flags(enabled=True, deterministic=True):
+            trainer = Trainer(crops, settings_for(recipe, 12, 32), compute, 0)
+            steps = [trainer.learn(step) for step in range(12)]
+        return [loss.item() for step in steps for loss in step.values()]
+
+    replayed = losses()
+    monkeypatch.setattr("smallobj.training.replay._REHEARSALS", 99)
+    assert replayed == pytest.approx(losses(), rel=1e-3)

@@ -16,6 +16,7 @@ from smallobj.seeds import stable_hash
 from smallobj.training.batches import epoch_order
 from smallobj.training.compute import Compute
 from smallobj.training.contract import Losses, as_input
+from smallobj.training.replay import Replayed
 
 _STEPS_PER_AVERAGE = 4
 _NORM_LATENTS = 512
@@ -36,7 +37,11 @@ class Trainer:
         compute.place(self.networks)
         # Only the network that has gradients moves.
         learnt = self.networks[:2].parameters()
-        self.optimiser = torch.optim.Adam(learnt, recipe.learning_rate, recipe.betas, fused=True)
+        on_card = compute.device.type == "cuda"
+        self.optimiser = torch.optim.Adam(
+            learnt, recipe.learning_rate, recipe.betas, fused=True, capturable=on_card
+        )
+        self._replayed = Replayed(self._contest)
         self._crops, self._compute, self.scaler = crops, compute, compute.scaler()
         self._recipe, self._flip, self._seed = recipe, settings.flip, seed
 
@@ -62,27 +67,30 @@ class Trainer:
         self.optimiser.zero_grad()
         return loss.detach()
 
-    def learn(self, step: int) -> Losses:
-        """Update each network once."""
-        recipe, compute = self._recipe, self._compute
-        compute.seed(stable_hash(self._seed, "step", step))
-        real = self._real(step)
-        with compute.autocast():
+    def _contest(self, real: Tensor) -> Losses:
+        with self._compute.autocast():
             fake = self.generator(torch.randn(len(real), networks.LATENT, 1, 1, device=real.device))
-        if recipe.augments:
+        if self._recipe.augments:
             real, fake = shifted(real), shifted(fake.float())
         of_real, of_fake = self._logits(real, fake.detach())
         judged = self._update(
             self._judge, _loss(of_real, REAL_LABELS) + _loss(of_fake, FAKE_LABELS)
         )
         fooled = self._update(self.generator, _loss(self._logits(fake)[0], REAL_LABELS))
+        return {"discriminator": judged, "generator": fooled}
+
+    def learn(self, step: int) -> Losses:
+        """Update each network once."""
+        recipe = self._recipe
+        self._compute.seed(stable_hash(self._seed, "step", step))
+        losses = self._replayed(self._real(step))
         if recipe.averaging and not step % _STEPS_PER_AVERAGE:
             share = min(_STEPS_PER_AVERAGE / (recipe.averaging * (step + 1)), 1)
             for mean, own in zip(
                 self._average.parameters(), self.generator.parameters(), strict=True
             ):
                 mean.data.lerp_(own.data, share)
-        return {"discriminator": judged, "generator": fooled}
+        return losses
 
     def finished(self) -> nn.Module:
         """The generator to sample from. Averaged weights need batch statistics of their own."""

@@ -21,7 +21,7 @@ def oversampling(strategy: str, photos: Path, scratch: Path) -> dict:
     """The command, and the least that it must do: decode its sources and encode its images."""
     arguments = "oversample", photos, "--strategy", strategy
     copy = Path(json.loads(command(scratch, *arguments, "--json"))["copy"])
-    pastes, samples = read_manifest(copy), read_dataset(photos).samples
+    pastes, samples = [*read_manifest(copy)], read_dataset(photos).samples
     sources = {id_ for paste in pastes for id_ in (paste["host"], paste["source"]["image"])}
     new_images = [read_file(copy / file) for file in {paste["file"] for paste in pastes}]
 
@@ -44,6 +44,7 @@ def main(labels: Path, photos: Path, scratch: Path) -> None:
             "read_dataset": lambda: read_dataset(labels),
             "globox": lambda: globox.AnnotationSet.from_pascal_voc(annotations),
             "smallobj --help": lambda: command(scratch, "--help"),
+            "smallobj oversample --help": lambda: command(scratch, "oversample", "--help"),
             "smallobj split-sizes": lambda: command(scratch, "split-sizes", labels),
             **oversampling("3", photos, scratch),
             **oversampling("auto", photos, scratch),

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from smallobj.cli.options import workflow
-from smallobj.data.detection import TITLES
+from smallobj.data.formats import TITLES
 from smallobj.errors import counted, some
 from smallobj.files import shown
 from smallobj.workflows.checks import INPUT_SIZE, AtInputSize, CheckResult, check

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from smallobj.cli.options import LINK, workflow
-from smallobj.data.detection import TITLES
+from smallobj.data.formats import TITLES
 from smallobj.errors import counted
 from smallobj.files import shown
 from smallobj.workflows.conversion import ConversionResult, convert

@@ -3,6 +3,7 @@
 import gc
 import signal
 import sys
+import warnings
 from importlib import import_module
 
 import click
@@ -65,6 +66,8 @@ def run(arguments: list[str]) -> int:
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         status, message = 1, f"Error: {where}{error.strerror or error}."
+    except MemoryError:
+        status, message = 1, "Error: The machine ran out of memory. Fewer --workers need less."
     except (click.Abort, KeyboardInterrupt):
         status, message = 130, "Interrupted. Finished work is kept: run the same command to go on."
     else:
@@ -81,5 +84,7 @@ def main() -> None:
             signal.signal(number, signal.default_int_handler)
     # Reading a dataset makes many objects that all stay, so frequent collection only costs time.
     gc.set_threshold(100_000)
+    # Pillow warns of damaged EXIF that it can do without, and names no file.
+    warnings.filterwarnings("ignore", module="PIL")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(run(sys.argv[1:]))

@@ -20,9 +20,13 @@ from smallobj.workflows import generators
 from smallobj.workflows.options import Options
 
 
-def _names(_context: click.Context, _option: click.Parameter, text: str | None) -> list[str] | None:
-    names = [name.strip() for name in (text or "").split(",") if name.strip()]
-    if text is not None and not names:
+def class_names(
+    _context: click.Context, _option: click.Parameter, given: str | tuple[str, ...] | None
+) -> list[str] | None:
+    """Of an option that takes names with commas between them, once or several times."""
+    texts = [given] if isinstance(given, str) else given or ()
+    names = [name.strip() for text in texts for name in text.split(",") if name.strip()]
+    if texts and not names:
         raise click.BadParameter("name at least one class.")
     return names or None
 
@@ -40,7 +44,7 @@ def _shares(text: str) -> list[float]:
     return [*map(float, text.split(","))]
 
 
-CLASSES = click.option("--classes", metavar="A,B", callback=_names, help="Work on only these.")
+CLASSES = click.option("--classes", metavar="A,B", callback=class_names, help="Work on only these.")
 LINK = click.option("--link", is_flag=True, help="Hard-link the original photos, to save space.")
 _DATASET = {
     "train_split": click.option("--train-split", metavar="NAME", help="The split to learn from."),
@@ -145,7 +149,7 @@ PASTING = (
     ),
     click.option(
         "--per-object",
-        default=3,
+        default=Pasting.per_object,
         show_default=True,
         help="Pastes per small host object, in strategies 1 to 5.",
     ),

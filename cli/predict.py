@@ -9,7 +9,7 @@ from smallobj.cli.options import CLASSES, MODE, workflow
 from smallobj.cli.terminal import print_table
 from smallobj.errors import counted
 from smallobj.files import shown
-from smallobj.workflows.prediction import MIN_SCORE, OVERLAP, PredictionResult, predict
+from smallobj.workflows.prediction import OVERLAP, SHOWN_SCORE, PredictionResult, predict
 
 
 def _show(result: PredictionResult) -> None:
@@ -32,7 +32,9 @@ def _show(result: PredictionResult) -> None:
 @click.option(
     "--overlap", type=float, help=f"The share that tiles have in common.  [default: {OVERLAP}]"
 )
-@click.option("--min-score", default=MIN_SCORE, show_default=True, help="For pictures and counts.")
+@click.option(
+    "--min-score", default=SHOWN_SCORE, show_default=True, help="For pictures and counts."
+)
 @click.option("--pictures/--no-pictures", default=True, help="Draw the detections (default).")
 @MODE
 @CLASSES

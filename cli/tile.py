@@ -1,6 +1,5 @@
 """`smallobj tile`."""
 
-import shlex
 from dataclasses import astuple
 from typing import Any
 
@@ -8,7 +7,7 @@ import click
 
 from smallobj.cli.options import workflow
 from smallobj.cli.terminal import print_table
-from smallobj.files import shown
+from smallobj.files import command_line, shown
 from smallobj.workflows.tiles import EMPTY, OVERLAP, SIZE, TilesResult, tile
 
 _SHARED = (
@@ -31,7 +30,7 @@ def _show(result: TilesResult) -> None:
     )
     folder = shown(result.dataset)
     click.echo(f"\nTiles: {folder}\nLook at some: {shown(result.contact_sheet)}")
-    click.echo(f"To go on with them: {shlex.join(['smallobj', 'oversample', folder])}")
+    click.echo(f"To go on with them: {command_line('oversample', folder)}")
 
 
 @click.command("tile")

@@ -1,12 +1,11 @@
 """`smallobj train`."""
 
-import shlex
 from typing import Any
 
 import click
 
 from smallobj.cli.options import FROM_RUN, TRAINING, group, workflow
-from smallobj.files import shown
+from smallobj.files import command_line, shown
 from smallobj.workflows.run_making import gap_words
 from smallobj.workflows.trainings import TrainingResult, train
 
@@ -16,7 +15,7 @@ def _show(result: TrainingResult) -> None:
     if result.recipe.has_gan:
         click.echo(f"Generator: {gap_words(result.feature_gap)}")
     click.echo(f"Run: {shown(result.run)}\nLoss curve: {shown(result.report)}")
-    click.echo(f"To score it: {shlex.join(['smallobj', 'evaluate', '--run', shown(result.run)])}")
+    click.echo(f"To score it: {command_line('evaluate', '--run', shown(result.run))}")
 
 
 @click.command("train")

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from smallobj.auxiliary.sets import SETS
-from smallobj.cli.options import workflow
+from smallobj.cli.options import class_names, workflow
 from smallobj.dcgan.recipes import FEATURES, RECIPES
 from smallobj.errors import counted
 from smallobj.files import shown
@@ -37,13 +37,6 @@ def _show(result: GeneratorResult) -> None:
     )
 
 
-def _names(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> list[str]:
-    names = [name.strip() for text in texts for name in text.split(",") if name.strip()]
-    if texts and not names:
-        raise click.BadParameter("name at least one class.")
-    return names
-
-
 @click.command("train-dcgan")
 @click.option("--class", "class_name", required=True, metavar="NAME", help="The class to generate.")
 @click.option(
@@ -57,7 +50,7 @@ def _names(_context: click.Context, _option: click.Parameter, texts: tuple[str, 
     "--auxiliary-classes",
     multiple=True,
     metavar="A,B",
-    callback=_names,
+    callback=class_names,
     help="The classes to take from those.  [default: the same name, or ship for boat and the like]",
 )
 @click.option("--recipe", type=click.Choice(RECIPES), default=RECIPE, show_default=True)

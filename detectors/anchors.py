@@ -8,7 +8,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from smallobj.training.views import Size
+from smallobj.boxes import Size
 
 Shape = tuple[float, float]
 """An anchor's width and height."""

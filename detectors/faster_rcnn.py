@@ -8,13 +8,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
+from smallobj.boxes import Size
 from smallobj.detectors.anchors import Coding, middles_and_sides
 from smallobj.detectors.matching import Truth, overlaps, sample
 from smallobj.detectors.proposals import ProposalNetwork, box_loss
 from smallobj.detectors.regions import Cells
 from smallobj.detectors.suppression import suppress
 from smallobj.training.contract import Detector, Found, Losses, Target, size_of
-from smallobj.training.views import Size
 
 POSITIVE_IOU = 0.5
 POSITIVE_SHARE = 1 / 4

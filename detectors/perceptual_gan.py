@@ -12,6 +12,7 @@ from torch.func import functional_call
 from torch.nn import functional
 from torchvision.ops import roi_align
 
+from smallobj.boxes import Size
 from smallobj.detectors.anchors import middles_and_sides
 from smallobj.detectors.backbones import Backbone
 from smallobj.detectors.faster_rcnn import (
@@ -29,7 +30,6 @@ from smallobj.detectors.matching import Truth, sample
 from smallobj.detectors.recipes import MODES, Recipe
 from smallobj.detectors.regions import BINS, Align, Cells
 from smallobj.training.contract import Detector, Found, Losses, Target, size_of
-from smallobj.training.views import Size
 
 LOSSES = ("class", "box", "small class", "small box", "pair", "generator", "adversary")
 _SHRINKS = (2, 3)

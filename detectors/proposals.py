@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.ops import clip_boxes_to_image
 
+from smallobj.boxes import Size
 from smallobj.detectors.anchors import (
     Coding,
     Level,
@@ -22,7 +23,6 @@ from smallobj.detectors.matching import Truth, overlaps, sample, with_favourites
 from smallobj.detectors.regions import Cells
 from smallobj.detectors.suppression import survivors
 from smallobj.training.contract import Losses
-from smallobj.training.views import Size
 
 _CODING = Coding(1, 1)
 _NMS_IOU = 0.7

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
+from smallobj.boxes import Size
 from smallobj.detectors.anchors import Level, anchors_for, cells_at, middles_and_sides, per_anchor
 from smallobj.detectors.matching import Truth, adaptive_choice
 from smallobj.detectors.suppression import suppress
 from smallobj.training.contract import MIN_SCORE, Detector, Found, Losses, Target, size_of
-from smallobj.training.views import Size
 
 SIDE_IN_STRIDES = 4
 MANY_CLASSES = 128

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from smallobj.boxes import Size
 from smallobj.detectors.anchors import Coding, Level, anchors_for, cells_at, per_anchor, shapes_of
 from smallobj.detectors.cpssd import ContextModule, SemanticActivation
 from smallobj.detectors.matching import Truth, overlaps, with_favourites
 from smallobj.detectors.suppression import suppress
 from smallobj.detectors.vgg import Vgg16
 from smallobj.training.contract import Detector, Found, Losses, Target, size_of
-from smallobj.training.views import Size
 
 SIDE = 300
 ANCHOR_SIDES = (30, 60, 111, 162, 213, 264, 315)

@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torchvision.ops import batched_nms, clip_boxes_to_image
 
+from smallobj.boxes import Size
 from smallobj.detectors.matching import overlaps
 from smallobj.training.contract import MIN_SCORE, NMS_IOU, Found
-from smallobj.training.views import Size
 
 _MIN_CANDIDATES = 2000
 _PIXELS_PER_CANDIDATE = 192

@@ -10,6 +10,8 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Rect = tuple[int, int, int, int]
 """A box of whole pixels."""
+Size = tuple[int, int]
+"""Width and height."""
 
 
 def _sides(boxes: Floats | Ints) -> tuple[Floats | Ints, Floats | Ints]:

@@ -13,10 +13,13 @@ class BadFilesError(SmallObjError):
     """Files that cannot be read without guessing, each with its cause."""
 
     def __init__(self, problems: Sequence[str], can_skip: bool = False) -> None:
-        self.problems = tuple(problems)
+        self.problems, self._can_skip = tuple(problems), can_skip
         heading = [f"{len(problems)} files cannot be read:"] if len(problems) > 1 else []
         advice = "\nNothing was written. --skip-bad goes on without them." * can_skip
         super().__init__("\n  ".join([*heading, *problems]) + advice)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.problems, self._can_skip)
 
 
 def some(names: Iterable[object], limit: int = 5) -> str:

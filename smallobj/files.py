@@ -6,6 +6,7 @@ import json
 import math
 import os
 import re
+import shlex
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -199,6 +200,13 @@ def fingerprint(value: object) -> str:
 def safe_name(text: str) -> str:
     """Users' text as one harmless part of a file name."""
     return re.sub(r"[^\w-]+", "_", text).strip("_-")[:40] or "unnamed"
+
+
+def command_line(*words: str) -> str:
+    """A `smallobj` command, quoted for this system's shell."""
+    from subprocess import list2cmdline
+
+    return (list2cmdline if os.name == "nt" else shlex.join)(["smallobj", *words])
 
 
 def shown(path: Path) -> str:

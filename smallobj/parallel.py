@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -25,13 +26,18 @@ _MAPS: ContextVar[WeakSet[Generator[Any]]] = ContextVar("maps")
 _MOST_WORKERS = 16
 _LONGEST_BATCH = 8
 """In multiples of the least that is worth a process. It bounds the results that wait in memory."""
+_REPORT_SECONDS = 0.5
+"""A process hands over what it has so often, so that slow work shows its progress."""
+KILLED = "A worker was killed, probably for lack of memory. Fewer --workers need less."
+
+
+def cores() -> int:
+    """How many this process may use."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _count(workers: int | None) -> int:
-    if workers is not None:
-        return workers
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    return min(cores, _MOST_WORKERS)
+    return min(cores(), _MOST_WORKERS) if workers is None else workers
 
 
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
@@ -104,44 +110,74 @@ def forking() -> Iterator[None]:
         cv2.setNumThreads(threads)
 
 
+def open_own_stderr() -> None:
+    """For a forked process. A progress bar's thread may have held the lock of its parent's."""
+    sys.stderr = open(2, "w", 1, "utf-8", "replace", closefd=False)  # noqa: SIM115
+
+
+def _answers(function: Callable[[T], R], items: Sequence[T]) -> Iterator[list[R] | Exception]:
+    done, due = list[R](), time.monotonic() + _REPORT_SECONDS
+    try:
+        for item in items:
+            if time.monotonic() > due:
+                yield done
+                done, due = [], time.monotonic() + _REPORT_SECONDS
+            done.append(function(item))
+        yield done
+    except (SmallObjError, OSError, MemoryError) as error:
+        yield error
+    except Exception:
+        import traceback
+
+        yield RuntimeError(traceback.format_exc())
+
+
 class _Job(Generic[T, R]):
     """A process with a pipe of its own, so that its death is the end of that pipe."""
 
     def __init__(self, function: Callable[[T], R], items: Sequence[T]) -> None:
         import multiprocessing
-        import traceback
 
-        self._pipe, far_end = multiprocessing.Pipe(duplex=False)
+        self.pipe, far_end = multiprocessing.Pipe(duplex=False)
+        self.left = len(items)
+        self.answers: deque[list[R] | Exception] = deque()
 
         def work() -> None:
-            self._pipe.close()
+            self.pipe.close()
+            open_own_stderr()
             with suppress(KeyboardInterrupt, BrokenPipeError):
-                try:
-                    far_end.send([*map(function, items)])
-                except Exception as error:
-                    if not isinstance(error, SmallObjError | OSError):
-                        error.add_note(traceback.format_exc())
-                    far_end.send(error)
+                for answer in _answers(function, items):
+                    far_end.send(answer)
 
         self._process = multiprocessing.get_context("fork").Process(target=work, daemon=True)
         with far_end, forking():
             self._process.start()
 
-    def results(self) -> list[R]:
+    def receive(self) -> None:
         try:
-            answer: list[R] | Exception = self._pipe.recv()
+            self.answers.append(answer := self.pipe.recv())
         except (EOFError, OSError):
-            raise SmallObjError(
-                "A worker was killed, probably for lack of memory. Fewer --workers need less."
-            ) from None
-        if isinstance(answer, Exception):
-            raise answer
-        return answer
+            raise SmallObjError(KILLED) from None
+        self.left = 0 if isinstance(answer, Exception) else self.left - len(answer)
 
     def end(self) -> None:
         self._process.kill()
         self._process.join()
-        self._pipe.close()
+        self.pipe.close()
+
+
+def _next_results(jobs: Sequence[_Job[T, R]]) -> list[R]:
+    """Of the first job. The others are heard meanwhile, so that a full pipe stops none of them."""
+    from multiprocessing.connection import wait
+
+    while not jobs[0].answers:
+        ready = wait([job.pipe for job in jobs if job.left])
+        for job in jobs:
+            if job.pipe in ready:
+                job.receive()
+    if isinstance(answer := jobs[0].answers.popleft(), Exception):
+        raise answer
+    return answer
 
 
 @_ended_with_block
@@ -157,7 +193,8 @@ def forked_map(
     The function may write files, but all else that it changes is lost. Its results are copies.
     With few items, or where processes cannot fork, it runs here: in `threads` if asked.
     """
-    if (workers := _count(workers)) <= 1 or len(items) < 2 * least or not can_fork():
+    workers = _count(workers)
+    if workers <= 1 or len(items) < least * (workers if threads else 2) or not can_fork():
         yield from ordered_map(function, items, workers if threads else 1)
         return
     turns = -(-len(items) // (workers * least * _LONGEST_BATCH))
@@ -169,9 +206,10 @@ def forked_map(
     try:
         running.extend(islice(waiting, workers))
         while running:
-            results = running[0].results()
-            running.popleft().end()
-            running.extend(islice(waiting, 1))
+            results = _next_results(running)
+            if not (running[0].left or running[0].answers):
+                running.popleft().end()
+                running.extend(islice(waiting, 1))
             yield from results
     finally:
         for job in running:

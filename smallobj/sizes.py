@@ -11,7 +11,7 @@ import numpy as np
 from smallobj.boxes import Bools, Floats, Ints, area, longer_side
 from smallobj.errors import SmallObjError
 from smallobj.files import shown
-from smallobj.structures import Sample
+from smallobj.structures import Objects, Sample
 
 BUCKETS = ("small", "medium", "big")
 COLUMNS = (*BUCKETS, "all")
@@ -88,6 +88,12 @@ class Sizes:
     def is_small(self, boxes: Floats, samples: Sequence[Sample], images: Ints | int = 0) -> Bools:
         """Which boxes are small. It takes what `measure` takes."""
         return self.measure(boxes, samples, images) <= self.small
+
+    def small_ones(
+        self, objects: Objects, samples: Sequence[Sample], images: Ints | int = 0
+    ) -> Bools:
+        """Which objects are small. A crowd is not."""
+        return self.is_small(objects.boxes, samples, images) & ~objects.crowd
 
     def bucket_of(self, sizes: Floats) -> Ints:
         """Each size's index into `BUCKETS`."""

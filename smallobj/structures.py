@@ -50,6 +50,12 @@ class Objects(Columns):
         corners = np.array(boxes, np.float64).reshape(-1, 4)
         return cls(corners, np.array(labels, np.int64), no, no, no)
 
+    def as_lists(self, classes: Sequence[str]) -> list[list[object]]:
+        """Every column as plain data, with the classes by name."""
+        flags = self.difficult, self.truncated, self.crowd
+        names: list[object] = [classes[label] for label in self.labels.tolist()]
+        return [self.boxes.tolist(), names, *(own.tolist() for own in flags)]
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Detail:

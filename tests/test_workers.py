@@ -32,7 +32,7 @@ COMMANDS = {
 def eager(monkeypatch):
     """Even a few images are worth a process."""
     for module in [own for name, own in sys.modules.items() if name.startswith("smallobj.")]:
-        for name in vars(module).keys() & {"IMAGES", "LABEL_FILES", "_WORTH_A_PROCESS"}:
+        for name in [name for name in vars(module) if name.endswith("_WORTH_A_PROCESS")]:
             monkeypatch.setattr(module, name, 1)
 
 
@@ -78,12 +78,12 @@ def test_a_worker_that_dies_ends_the_command(tmp_path, eager, monkeypatch, comma
 
 
 @on_linux
-@pytest.mark.parametrize("command", COMMANDS)
-def test_an_interruption_ends_the_workers_before_it_cleans_up(tmp_path, eager, command):
+@pytest.mark.parametrize(("command", "spared"), [*((n, "Reading") for n in COMMANDS), ("3", None)])
+def test_an_interruption_ends_the_workers_before_it_cleans_up(tmp_path, eager, command, spared):
     class Impatient(Progress):
         @contextmanager
         def task(self, title, total):
-            yield lambda: title == "Reading" or signal.raise_signal(signal.SIGINT)
+            yield lambda: title == spared or signal.raise_signal(signal.SIGINT)
 
     draw(tmp_path, Shape(15), ["voc"])
     options = Options(out=tmp_path / "out", workers=3, progress=Impatient())
@@ -110,6 +110,31 @@ def test_a_workers_error_arrives_and_no_worker_is_left():
     with pytest.raises(SmallObjError, match=r"^three$"):
         [*forked_map(work, range(10), 2, 1)]
     assert not multiprocessing.active_children()
+
+
+@on_linux
+def test_slow_work_arrives_before_its_batch_ends(monkeypatch):
+    monkeypatch.setattr("smallobj.parallel._REPORT_SECONDS", 0)
+    assert [*forked_map(abs, range(999), 3, 9)] == [*range(999)]
+    results = forked_map(lambda n: time.sleep(600) if n % 4 else n, range(8), 2, 1)
+    assert next(results) == 0
+    results.close()
+
+
+@on_linux
+def test_a_fault_in_a_worker_keeps_its_traceback():
+    def work(_):
+        raise ValueError(lambda: "cannot be pickled")
+
+    with pytest.raises(RuntimeError, match=r"(?s)in work.*ValueError"):
+        [*forked_map(work, range(4), 2, 1)]
+
+
+@on_linux
+def test_a_worker_does_not_use_its_parents_stderr_whose_lock_may_be_held(monkeypatch, capfd):
+    monkeypatch.setattr(sys, "stderr", object())
+    [*forked_map(lambda n: sys.stderr.write(f"{n}\n"), range(2), 2, 1)]
+    assert sorted(capfd.readouterr().err.split()) == ["0", "1"]
 
 
 @on_linux

@@ -124,7 +124,7 @@ def plan_collages(
 
     def small_in(host: Sample, scenes: Sequence[Placement]) -> int:
         shown = Objects.join(scene.objects for scene in scenes)
-        return int((sizes.is_small(shown.boxes, [host]) & chosen[shown.labels]).sum())
+        return int((sizes.small_ones(shown, [host]) & chosen[shown.labels]).sum())
 
     per_image = fmean(small_in(*trial) for trial in collages(False, _TRIAL_IMAGES))
     dose = decide(survey, per_image, dataset, pasting)

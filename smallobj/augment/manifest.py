@@ -24,6 +24,11 @@ def read_manifest(folder: Path) -> Iterator[dict[str, Any]]:
         raise SmallObjError(f"{shown(folder / MANIFEST)} is missing or damaged.") from error
 
 
+def new_ids(folder: Path) -> set[str]:
+    """Of the images that `oversample` added to a copy."""
+    return {line["image"] for line in read_manifest(folder)}
+
+
 def _sources(placement: Placement) -> list[dict[str, Any]]:
     """Where each object of a placement came from."""
     piece = placement.piece

@@ -1,7 +1,7 @@
 """`mosaic`, the plain baseline: 2x2 and 3x3 grids of whole shrunk images."""
 
 from collections.abc import Iterator, Sequence
-from itertools import count, islice, pairwise, product
+from itertools import islice, pairwise, product
 
 import numpy as np
 
@@ -9,16 +9,10 @@ from smallobj.augment.plan import Canvas, Names, Plan
 from smallobj.augment.settings import Pasting
 from smallobj.augment.windows import tile
 from smallobj.boxes import Rect, extent
-from smallobj.seeds import stream
+from smallobj.seeds import in_turn, stream
 from smallobj.structures import Dataset, Sample
 
 GRIDS = (2, 3)
-
-
-def in_turn(samples: Sequence[Sample], seed: int, purpose: str) -> Iterator[Sample]:
-    """Every sample once in a random order, again and again."""
-    for turn in count():
-        yield from (samples[n] for n in stream(seed, purpose, turn).permutation(len(samples)))
 
 
 def _cells(host: Sample, side: int) -> list[Rect]:

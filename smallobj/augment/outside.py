@@ -16,7 +16,7 @@ from smallobj.data.masks import tightened
 from smallobj.data.photos import read_photos
 from smallobj.errors import SmallObjError, counted, existing_folder, some, unknown
 from smallobj.files import shown
-from smallobj.progress import SILENT
+from smallobj.progress import SILENT, Progress
 from smallobj.structures import Dataset, Objects, Sample
 
 
@@ -66,13 +66,15 @@ def _cutouts(folder: Path, dataset: Dataset, classes: Sequence[str]) -> dict[int
     return dict(pieces)
 
 
-def _backgrounds(folder: Path, dataset: Dataset, notes: list[str]) -> list[Sample]:
+def _backgrounds(
+    folder: Path, dataset: Dataset, notes: list[str], workers: int | None, progress: Progress
+) -> list[Sample]:
     """A photo of the dataset would bring unlabelled objects, or leak an evaluation image."""
     photos, samples = read_photos([folder]), [*dataset.samples.values()]
     own = set(samples)
     groups = (group for group in identical_photos([*photos, *samples]) if own.intersection(group))
     known = {sample for group in groups for sample in group}
-    known.update(Thumbnails([*photos, *samples], None, SILENT).lookalikes(photos, samples))
+    known.update(Thumbnails([*photos, *samples], workers, progress).lookalikes(photos, samples))
     if left_out := [shown(photo.photo) for photo in photos if photo in known]:
         words = f"{counted(len(left_out), 'background')} like a photo of the dataset"
         if len(left_out) == len(photos):
@@ -82,7 +84,12 @@ def _backgrounds(folder: Path, dataset: Dataset, notes: list[str]) -> list[Sampl
 
 
 def read_outside(
-    dataset: Dataset, rules: PasteRules, classes: Sequence[str] | None, notes: list[str]
+    dataset: Dataset,
+    rules: PasteRules,
+    classes: Sequence[str] | None,
+    notes: list[str],
+    workers: int | None = None,
+    progress: Progress = SILENT,
 ) -> Outside:
     """What the rules name. Cut-outs are only taken for these classes."""
     cutouts, backgrounds = (
@@ -91,5 +98,5 @@ def read_outside(
     )
     return Outside(
         _cutouts(cutouts, dataset, dataset.named(classes)) if cutouts else {},
-        _backgrounds(backgrounds, dataset, notes) if backgrounds else (),
+        _backgrounds(backgrounds, dataset, notes, workers, progress) if backgrounds else (),
     )

@@ -86,8 +86,8 @@ class _Planner:
 
     def _small(self, host: Sample) -> Ints:
         """The indices of a host's small objects of the chosen classes."""
-        small = self._sizes.is_small(host.objects.boxes, [host])
-        return (small & self._chosen[host.objects.labels] & ~host.objects.crowd).nonzero()[0]
+        small = self._sizes.small_ones(host.objects, [host])
+        return (small & self._chosen[host.objects.labels]).nonzero()[0]
 
     def _own(self, host: Sample, rng: np.random.Generator) -> Iterator[Donation | None]:
         """Each small object again, or the host's others of its class if it cannot be cut out."""
@@ -149,10 +149,11 @@ class _Planner:
         """Strategies 1 to 4 make one new image of each that has small objects."""
         samples, pasting = self._samples, self._pasting
         objects, images = all_objects(samples)
-        small = self._sizes.is_small(objects.boxes, samples, images) & ~objects.crowd
+        small = self._sizes.small_ones(objects, samples, images)
         counts = np.bincount(images[small & self._chosen[objects.labels]], minlength=len(samples))
         hosts, others = [*compress(samples, counts)], [*compress(samples, counts == 0)]
         evens, self.plan.expected = pasting.strategy == "5", self._wanted or len(hosts)
+        self.plan.hosts = hosts + others * evens
         if evens and not self._wanted:
             each = pasting.per_object * counts.clip(1).mean()
             self.plan.expected = math.ceil((GROWTH - 1) * self._originals / each)

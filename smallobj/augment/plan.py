@@ -67,10 +67,6 @@ class Canvas:
         return self.beside or self.host
 
     @property
-    def id(self) -> str:
-        return self.namesake.id + self.tag
-
-    @property
     def added(self) -> Objects:
         """The objects that the host does not have."""
         return Objects.join(placement.objects for placement in self.placements)
@@ -106,6 +102,8 @@ class Plan:
     canvases: Iterable[Canvas] = ()
     expected: int = 0
     """About how many canvases there will be."""
+    hosts: Sequence[Sample] = ()
+    """The photos whose sizes they take, where that is not any of the training split."""
     skipped: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
     decision: list[str] = field(default_factory=list)

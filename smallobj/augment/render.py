@@ -12,7 +12,14 @@ from smallobj.augment.blending import suited
 from smallobj.augment.plan import Canvas, Piece, Placement
 from smallobj.boxes import extent, region
 from smallobj.data.crops import PatchBank
-from smallobj.data.images import IMAGES, PADDING, Pixels, convert, read_pixels, resize
+from smallobj.data.images import (
+    PADDING,
+    PHOTOS_WORTH_A_PROCESS,
+    Pixels,
+    convert,
+    read_pixels,
+    resize,
+)
 from smallobj.parallel import forked_map, ordered_map
 from smallobj.structures import Sample
 
@@ -124,7 +131,11 @@ def render_all(
     def made(group: Sequence[Canvas]) -> Iterator[tuple[Canvas, T]]:
         sprites = cut_sprites((_cut_of(p) for c in group for p in c.placements), workers)
         done = forked_map(
-            lambda c: use(c, render(c, sprites)), group, workers, IMAGES, threads=True
+            lambda c: use(c, render(c, sprites)),
+            group,
+            workers,
+            PHOTOS_WORTH_A_PROCESS,
+            threads=True,
         )
         return zip(group, done, strict=True)
 

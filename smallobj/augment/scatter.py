@@ -6,13 +6,12 @@ from itertools import islice
 import numpy as np
 
 from smallobj.augment.donors import Donation, Donors
-from smallobj.augment.mosaic import in_turn
 from smallobj.augment.outside import Outside
 from smallobj.augment.placing import not_empty, placed
 from smallobj.augment.plan import Canvas, FreeSpace, Names, Plan
 from smallobj.augment.settings import PER_IMAGE, Pasting
 from smallobj.errors import SmallObjError, some
-from smallobj.seeds import stream
+from smallobj.seeds import in_turn, stream
 from smallobj.sizes import Sizes
 from smallobj.structures import Dataset, Sample
 
@@ -67,7 +66,7 @@ def plan_scatter(
     hosts, seed, rules = outside.backgrounds or samples, pasting.seed, pasting.rules
     wanted, each = pasting.images_for(len(samples)) or len(hosts), rules.per_image or PER_IMAGE
     menu = Menu(dataset, samples, pasting, sizes, outside, wanted * each)
-    plan, names = Plan(expected=wanted, notes=menu.notes), Names(dataset, "paste")
+    plan, names = Plan(expected=wanted, hosts=hosts, notes=menu.notes), Names(dataset, "paste")
     namesakes = in_turn(samples, seed, "namesakes")
 
     def canvases() -> Iterator[Canvas]:

@@ -20,7 +20,7 @@ _MANY_DIFFICULT = 0.05
 def small_counts(dataset: Dataset, samples: Sequence[Sample], sizes: Sizes) -> Ints:
     """The number of small objects of each class."""
     objects, images = all_objects(samples)
-    labels = objects.labels[sizes.is_small(objects.boxes, samples, images) & ~objects.crowd]
+    labels = objects.labels[sizes.small_ones(objects, samples, images)]
     return np.bincount(labels, minlength=len(dataset.classes))
 
 
@@ -39,7 +39,7 @@ class Tally:
         origins = [(n, KINDS.index(own.kind)) for n, own in placed]
         images, kinds = np.repeat(origins, [len(own.objects) for _, own in placed], axis=0).T
         hosts = [canvas.host for canvas in canvases]
-        small = self._sizes.is_small(objects.boxes, hosts, images) & ~objects.crowd
+        small = self._sizes.small_ones(objects, hosts, images)
         np.add.at(self.small, (objects.labels[small], kinds[small]), 1)
         shown = [canvas.host for canvas in canvases if not canvas.blank]
         self.repeated += small_counts(self._dataset, shown, self._sizes)

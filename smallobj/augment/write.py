@@ -11,7 +11,7 @@ from smallobj.augment.perturbed import Perturbed
 from smallobj.augment.plan import Canvas, Plan
 from smallobj.augment.render import render_all
 from smallobj.data.images import Pixels
-from smallobj.data.mirror import LABEL_FILES, Member, Mirror
+from smallobj.data.mirror import FILES_WORTH_A_PROCESS, Member, Mirror
 from smallobj.data.splits import Splits, untouched_splits
 from smallobj.parallel import forked_map, ordered_map
 from smallobj.progress import Progress
@@ -67,7 +67,11 @@ def write_copy(
             manifest.write(lines)
     originals = _originals(dataset, splits)
     copied = forked_map(
-        lambda sample: mirror.copy(mirror.files_of(sample)), originals, workers, LABEL_FILES, True
+        lambda sample: mirror.copy(mirror.files_of(sample)),
+        originals,
+        workers,
+        FILES_WORTH_A_PROCESS,
+        True,
     )
     progress.drain(copied, "Copying originals", len(originals))
     members = {name: [(s, "") for s in own] for name, own in _kept(dataset, splits).items()}

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from smallobj.auxiliary.names import Wanted, folded
+from smallobj.auxiliary.names import Wanted, plain_name
 from smallobj.auxiliary.pictures import Classes, Picture
 from smallobj.data.images import SUFFIXES
 from smallobj.data.inventory import walk
@@ -45,7 +45,7 @@ def _training_part(folder: Path) -> Path | None:
 def class_folders(folder: Path, set_name: str) -> Classes:
     """A set as `train/CLASS/*.png`, or as `CLASS/*.png` if it has no parts."""
     # Such trees all look alike, so in a parent folder only its name tells which is the set.
-    named = (p for p in _subfolders(folder) if re.match(rf"{set_name}(?!\d)", folded(p.name)))
+    named = (p for p in _subfolders(folder) if re.match(rf"{set_name}(?!\d)", plain_name(p.name)))
     home = folder if _training_part(folder) else next(named, folder)
     if part := _training_part(home):
         return _by_folder(file for file in files_under(part) if file.parent != part)

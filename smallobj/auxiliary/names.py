@@ -26,14 +26,14 @@ STAND_INS = {
 """The classes that together stand for one, but not the other way round."""
 
 
-def folded(name: str) -> str:
+def plain_name(name: str) -> str:
     """A name without its case and its separators."""
     return re.sub(r"[\s_-]+", "", name.casefold())
 
 
 def _among(offered: Iterable[str], names: Iterable[str]) -> list[str]:
-    wanted = set(map(folded, names))
-    return sorted(name for name in offered if folded(name) in wanted)
+    wanted = set(map(plain_name, names))
+    return sorted(name for name in offered if plain_name(name) in wanted)
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Wanted:
         """The chosen classes. Without a choice, that of the same name, or else the mapped ones."""
         if self.chosen:
             return _among(offered, self.chosen)
-        name = folded(self.class_name)
+        name = plain_name(self.class_name)
         mapped = next((group for group in SYNONYMS if name in group), STAND_INS.get(name, ()))
         return _among(offered, [name]) or _among(offered, mapped)
 

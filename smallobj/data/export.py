@@ -13,7 +13,8 @@ from smallobj.data.mirror import copy_file
 from smallobj.errors import counted
 from smallobj.structures import Dataset, Sample, all_objects
 
-_UNSAFE = re.compile(r'[\\/:*?"<>|]|^[.\s]|\s$')
+_UNSAFE = re.compile(r'[\\/:*?"<>|]|^[.\s]|\s$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.I)
+"""Windows keeps the last few for its devices."""
 _LONGEST = 200
 """A name's bytes, which leaves room for a suffix and a tag."""
 

@@ -28,7 +28,7 @@ Pixels = NDArray[Any]
 
 PADDING = 114
 """The 8-bit grey of those parts of a picture that show no photo."""
-IMAGES = 32
+PHOTOS_WORTH_A_PROCESS = 32
 """Decoding or encoding so many is worth a process."""
 SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"})
 JPEG = (".jpg", ".jpeg")

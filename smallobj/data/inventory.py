@@ -15,8 +15,8 @@ from smallobj.data.images import SUFFIXES
 from smallobj.data.split_names import role_of
 from smallobj.files import CONTACT_SHEET, RECORD, WORKSPACE
 
-INSTANCES = "segmentationobject"
-_MASK_FOLDERS = {INSTANCES, "segmentationclass"}
+INSTANCE_MASKS = "segmentationobject"
+_MASK_FOLDERS = {INSTANCE_MASKS, "segmentationclass"}
 _ROLE_FOLDERS = _MASK_FOLDERS | {
     *("annotations", "annotation", "annots", "labels", "xml", "xmls"),
     *("jpegimages", "pngimages", "images", "image", "imgs", "img", "photos"),

@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 
 from smallobj.boxes import Ints
-from smallobj.data.images import IMAGES, Pixels
+from smallobj.data.images import PHOTOS_WORTH_A_PROCESS, Pixels
 from smallobj.files import file_digest
-from smallobj.parallel import batched, forked_map
+from smallobj.parallel import batched, ending_workers, forked_map
 from smallobj.progress import Progress
 from smallobj.structures import Sample
 
@@ -93,12 +93,13 @@ def thumbnail(sample: Sample) -> Pixels | None:
 class Thumbnails:
     """Of the samples that have a photo. Comparing them takes a time that grows as their square."""
 
+    @ending_workers()
     def __init__(self, samples: Iterable[Sample], workers: int | None, progress: Progress) -> None:
         own = [sample for sample in samples if sample.image_file]
         self.damaged: list[Sample] = []
         self._places = {sample: place for place, sample in enumerate(own)}
         self._rows = np.zeros((len(own), _SIDE**2), np.float16)
-        made = forked_map(thumbnail, own, workers, 4 * IMAGES, threads=True)
+        made = forked_map(thumbnail, own, workers, 4 * PHOTOS_WORTH_A_PROCESS, threads=True)
         for place, row in enumerate(progress.track(made, "Comparing photos", len(own))):
             if row is None:
                 self.damaged.append(own[place])

@@ -15,7 +15,7 @@ from smallobj.structures import IdList
 _FLAGGED = re.compile(r"(.*?)\s+(-1|0|1)")
 
 
-def lines_of(path: Path) -> list[str]:
+def listed_lines(path: Path) -> list[str]:
     """A list's lines that are not blank."""
     return list(filter(None, map(str.strip, normalize("NFC", read_text(path)).splitlines())))
 
@@ -56,7 +56,7 @@ class Finder:
     def members(self, base: Key, path: Path) -> tuple[dict[str, tuple[str, str]], list[str]]:
         """A file's lines as `IdList.lines` has them, and those that mean no image."""
         found, lost = {}, []
-        for line in lines_of(path):
+        for line in listed_lines(path):
             if hit := self(base, line):
                 found[hit[0]] = line[: hit[1]], line[hit[1] :]
             else:
@@ -81,7 +81,7 @@ def read_lists(
     voc2007 = next((base for base, _ in lists if base[-1:] == ("VOC2007",)), None)
     for base, path in lists:
         (members, lost), split = find.members(base, path), None
-        per_class = "_" in path.stem and all(map(_FLAGGED.fullmatch, lines_of(path)))
+        per_class = "_" in path.stem and all(map(_FLAGGED.fullmatch, listed_lines(path)))
         if path in loose or (_holds_splits(path.parent) and not per_class):
             # The years of a devkit train together, but the test is that of 2007 alone.
             apart = path.stem == "test" and voc2007 not in (None, base)

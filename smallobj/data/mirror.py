@@ -18,7 +18,7 @@ from smallobj.parallel import forked_map
 from smallobj.progress import Progress
 from smallobj.structures import Dataset, Labels, Sample
 
-LABEL_FILES = 256
+FILES_WORTH_A_PROCESS = 256
 """So many images' labels, or copies of their files, are worth a process."""
 Member = tuple[Sample, str]
 """An original, or with a tag a new image that is named after it."""
@@ -125,7 +125,9 @@ class Mirror(ABC):
         self, write: Callable[[Sample], None], workers: int | None, progress: Progress
     ) -> None:
         samples = [*self.dataset.samples.values()]
-        progress.drain(forked_map(write, samples, workers, LABEL_FILES), "Writing", len(samples))
+        progress.drain(
+            forked_map(write, samples, workers, FILES_WORTH_A_PROCESS), "Writing", len(samples)
+        )
 
     @abstractmethod
     def _label(

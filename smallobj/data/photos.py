@@ -26,6 +26,8 @@ def read_photos(paths: Iterable[str | Path]) -> list[Sample]:
     given = [Path(os.path.abspath(existing(Path(path)))) for path in paths]  # noqa: PTH100
     if not given:
         raise SmallObjError("Name at least one image or folder.")
+    if len({path.drive.casefold() for path in given}) > 1:
+        raise SmallObjError("The images lie on several drives. Give those of one drive at a time.")
     home = os.path.commonpath([path if path.is_dir() else path.parent for path in given])
     samples, problems, nothing = [], [], Objects.plain([], [])
     for file in dict.fromkeys(file for path in given for file in _files(path)):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from smallobj.data import outlines
-from smallobj.data.detection import TITLES, recognise
+from smallobj.data.formats import TITLES, recognise
 from smallobj.data.inventory import Inventory
 from smallobj.data.samples import read_samples, where
 from smallobj.errors import BadFilesError, SmallObjError, existing

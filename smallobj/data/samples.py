@@ -11,17 +11,16 @@ from struct import pack
 import numpy as np
 
 from smallobj import boxes
-from smallobj.boxes import Bools, Floats, Ints
+from smallobj.boxes import Bools, Floats, Ints, Size
 from smallobj.data import limits
 from smallobj.data.images import Header, read_header
 from smallobj.data.layout import NUMBERS, UNWRITABLE, Entry, Layout
 from smallobj.errors import SmallObjError
 from smallobj.files import shown
-from smallobj.parallel import forked_map
+from smallobj.parallel import ending_workers, forked_map
 from smallobj.progress import Progress
 from smallobj.structures import PLAIN, Detail, Objects, Sample
 
-Size = tuple[int, int]
 _Frames = dict[int, Size]
 """By orientation, the image's sizes that fit its labels: as stored (1), upright, or both."""
 _Read = tuple[_Frames, bool, tuple[str, ...], bytes, tuple[Detail, ...], bool, int]
@@ -92,6 +91,7 @@ class _Table:
     """Of the rotated photos that show it, whether they were labelled upright."""
 
 
+@ending_workers()
 def _table(layout: Layout, workers: int | None, progress: Progress) -> _Table:
     table = _Table([], [], [], [], [], [], bytearray(), {kind: {} for kind in _REPAIRS}, {}, set())
     reads = forked_map(_read, [*layout.entries.values()], workers, _WORTH_A_PROCESS)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from smallobj.data.inventory import INSTANCES, Inventory, Key
+from smallobj.data.inventory import INSTANCE_MASKS, Inventory, Key
 from smallobj.data.layout import Entry, Layout, ids_of, paired
 from smallobj.data.lists import read_lists
 from smallobj.data.voc_xml import read_annotation
@@ -11,7 +11,9 @@ from smallobj.files import shown
 
 
 def _instances(key: Key, masks: Sequence[Path]) -> Path | None:
-    return next((m for m in masks if INSTANCES in map(str.lower, m.parts[-len(key) - 1 :])), None)
+    return next(
+        (m for m in masks if INSTANCE_MASKS in map(str.lower, m.parts[-len(key) - 1 :])), None
+    )
 
 
 def find_layout(files: Inventory) -> Layout:

@@ -15,7 +15,8 @@ from smallobj.dcgan.material import Material
 from smallobj.dcgan.recipes import Settings
 from smallobj.dcgan.sampling import draw_patches
 from smallobj.dcgan.training import Trainer
-from smallobj.files import CROPS, SAMPLES, Record, write_text
+from smallobj.files import CROPS, SAMPLES, Record
+from smallobj.report.run_parts import write_losses
 from smallobj.report.sheets import sample_sheet
 from smallobj.training.checkpoint import Checkpoint
 from smallobj.training.compute import tuned_for
@@ -94,9 +95,7 @@ def train_into(
     sample_sheet((bank.patches if len(bank.patches) else patches)[:GRID]).save(folder / SAMPLES)
     save_patches(folder, bank.patches, bank.aspects)
     save_weights(stages.best, folder / "weights.safetensors")
-    rows = enumerate(zip(*losses.values(), strict=True), 1)
-    lines = "".join("{},{:.4f},{:.4f}\n".format(step, *row) for step, row in rows)
-    write_text(folder / "losses.csv", f"step,{','.join(losses)}\n{lines}")
+    write_losses(folder, losses)
     curve = zip(map(str, stages.steps), stages.kids.tolist(), strict=True) if len(held) else ()
     return {
         "quality": bank.quality,

@@ -30,8 +30,7 @@ class Truth:
         return cls(samples, classes, *all_objects(samples))
 
     def small(self, sizes: Sizes) -> Bools:
-        """Which objects are small. A crowd is not."""
-        return sizes.is_small(self.objects.boxes, self.samples, self.images) & ~self.objects.crowd
+        return sizes.small_ones(self.objects, self.samples, self.images)
 
     def findable(self, count_difficult: bool) -> Bools:
         return (~self.objects.difficult | count_difficult) & ~self.objects.crowd

@@ -29,6 +29,13 @@ def _sheet(examples: Sequence[Example], classes: Sequence[str]) -> Picture:
     )
 
 
+def write_losses(folder: Path, series: Mapping[str, Sequence[float]]) -> None:
+    """Write `losses.csv`, with a row for every step."""
+    steps = enumerate(zip(*series.values(), strict=True), 1)
+    rows = [("step", *series), *((str(n), *(f"{v:.4f}" for v in row)) for n, row in steps)]
+    write_text(folder / "losses.csv", "".join(",".join(row) + "\n" for row in rows))
+
+
 def write_run_report(
     folder: Path,
     facts: Mapping[str, str],
@@ -36,11 +43,9 @@ def write_run_report(
     examples: Sequence[Example],
     classes: Sequence[str],
 ) -> None:
-    """Write the page, and `losses.csv` with every step."""
+    """Write the page and the losses."""
     series = {"loss": [sum(step) for step in zip(*losses.values(), strict=True)], **losses}
-    steps = enumerate(zip(*series.values(), strict=True), 1)
-    rows = [("step", *series), *((str(n), *(f"{v:.4f}" for v in row)) for n, row in steps)]
-    write_text(folder / "losses.csv", "".join(",".join(row) + "\n" for row in rows))
+    write_losses(folder, series)
     curve = charts.against_steps("The training loss, and its parts", series)
     sections = [
         Section("Loss", [Charts([curve], charts.colours(list(series)))]),

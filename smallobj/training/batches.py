@@ -9,13 +9,13 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from smallobj.boxes import Bools, Floats, Ints
+from smallobj.boxes import Bools, Floats, Ints, Size
 from smallobj.data.images import PADDING, Pixels, convert, read_pixels, resize
 from smallobj.seeds import stream
 from smallobj.structures import Sample
 from smallobj.training import augmentations
 from smallobj.training.scenes import plain_scene
-from smallobj.training.views import Pyramid, Size, View, halved
+from smallobj.training.views import Pyramid, View, halved
 
 MIN_VISIBLE = 0.6
 """An object that a picture shows less of is ignored."""

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import torch
 
 from smallobj.errors import SmallObjError, unknown
+from smallobj.parallel import KILLED, cores
 from smallobj.progress import duration
 from smallobj.training.team import ALONE, Team
 
@@ -42,8 +43,8 @@ class Compute:
         """How many workers read images. On a processor, more only take the network's cores."""
         if workers is not None:
             return workers
-        cores = (os.cpu_count() or 1) // self.team.local_size
-        return 1 if self.device.type == "cpu" else min(max(cores - 2, 2), 14)
+        own = cores() // self.team.local_size
+        return 1 if self.device.type == "cpu" else min(max(own - 2, 2), 14)
 
     def place(self, module: torch.nn.Module) -> None:
         """Move a network here, in the memory layout that convolutions run fastest in."""
@@ -76,8 +77,7 @@ class Compute:
             yield
         except Exception as error:
             if str(error).startswith("DataLoader worker"):
-                cause = "A worker that reads images was killed, probably for lack of memory."
-                raise SmallObjError(f"{cause} {advice()} Fewer --workers need less.") from error
+                raise SmallObjError(f"{KILLED} {advice()}") from error
             lacking = isinstance(error, MemoryError) or _NO_MEMORY.search(str(error))
             if isinstance(error, SmallObjError) or not lacking:
                 raise

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor, nn
 
+from smallobj.boxes import Size
 from smallobj.training.batches import Lesson
-from smallobj.training.views import Size
 
 Target = dict[str, Tensor]
 """`boxes` (n, 4), `labels` (n,) and `ignore` (n,). An empty box is no object."""

@@ -10,7 +10,7 @@ from torch import nn
 from torchvision.ops import batched_nms
 
 from smallobj import boxes
-from smallobj.boxes import Bools, carry
+from smallobj.boxes import Bools, Size, carry
 from smallobj.data.images import Pixels, convert, read_pixels, resize
 from smallobj.parallel import ordered_map
 from smallobj.progress import Progress
@@ -21,7 +21,7 @@ from smallobj.training.compute import Compute
 from smallobj.training.contract import NMS_IOU, as_input
 from smallobj.training.scenes import whole
 from smallobj.training.tiles import across_seams, without_fragments
-from smallobj.training.views import Pyramid, Size, Square, View, halved
+from smallobj.training.views import Pyramid, Square, View, halved
 
 LARGEST = Tiling(2048, 320)
 """At native resolution, a larger photo is tiled unasked, which bounds the memory."""

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from smallobj.errors import SmallObjError
-from smallobj.parallel import can_fork, forking, ordered_map
+from smallobj.parallel import can_fork, cores, forking, open_own_stderr, ordered_map
 from smallobj.training.batches import Batches, Lesson, Photos
 from smallobj.training.compute import Compute
 
@@ -53,6 +53,7 @@ def _start_worker(_number: int) -> None:
     os.setpgid(0, 0)
     # A collection would write to every label that it shares with its parent, and so copy them.
     gc.freeze()
+    open_own_stderr()
 
 
 def _forked(batches: Batches, steps: range, workers: int, pin: bool) -> Generator[Batch]:
@@ -60,7 +61,7 @@ def _forked(batches: Batches, steps: range, workers: int, pin: bool) -> Generato
         _Steps(batches),
         batch_size=None,
         sampler=steps,
-        num_workers=min(workers, len(os.sched_getaffinity(0))),
+        num_workers=min(workers, cores()),
         collate_fn=lambda made: made,
         pin_memory=pin,
         multiprocessing_context="fork",

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from smallobj import boxes
-from smallobj.boxes import Bools, Floats, Ints, Rect, carry
+from smallobj.boxes import Bools, Floats, Ints, Rect, Size, carry
 from smallobj.data.images import PADDING, Pixels, resize
 from smallobj.structures import Columns, Sample
-from smallobj.training.views import Pyramid, Size, View, factors, halved
+from smallobj.training.views import Pyramid, View, factors, halved
 
 AIMED_SHARE = 0.85
 """The share of native crops that are placed over an object. The others fall anywhere."""

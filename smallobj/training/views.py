@@ -4,10 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from smallobj.boxes import Bools, Floats, Ints, longer_side
-
-Size = tuple[int, int]
-"""Width and height."""
+from smallobj.boxes import Bools, Floats, Ints, Size, longer_side
 
 _OVERLAP = 1.4
 """Neighbouring octaves both answer for sizes within this factor of their border."""

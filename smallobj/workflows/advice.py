@@ -1,10 +1,8 @@
 """What to run next, for someone who has a copy."""
 
-import shlex
-
 from smallobj.augment.settings import Pasting
 from smallobj.data.inventory import stamp
-from smallobj.files import Stored, shown
+from smallobj.files import Stored, command_line, shown
 from smallobj.workflows.workspace import Workspace
 
 
@@ -37,14 +35,14 @@ def _pasting_arguments(copy: Stored, flip: str = "--flip") -> list[str]:
 def oversample_command(workspace: Workspace, copy: Stored, strategy: str | None) -> str:
     """The command that makes a copy like this one, with the given strategy."""
     made, recorded = copy.record, workspace.record()
-    words = ["smallobj", "oversample", *(["--strategy", strategy] if strategy else [])]
+    words = ["oversample", *(["--strategy", strategy] if strategy else [])]
     words += _pasting_arguments(copy)
     if made["run"]:
         words += ["--run", shown(workspace.path_of(made["run"]["folder"]))]
     same_splits = all(made[key] == recorded[key] for key in ("train_split", "eval_split"))
     if made["source"] != recorded["dataset"] or not same_splits:
         words += _source_arguments(workspace, copy)
-    return shlex.join(words)
+    return command_line(*words)
 
 
 def changed_source_notes(workspace: Workspace, copy: Stored) -> list[str]:
@@ -64,8 +62,8 @@ def baseline_notes(workspace: Workspace, copy: Stored) -> list[str]:
     if not workspace.path_of(copy.record["source"]).is_dir():
         return []
     arms = ["--strategies", f"none,{Pasting.stored(copy.record['settings']).name}"]
-    words = ["smallobj", "compare", *_source_arguments(workspace, copy), *arms]
+    words = ["compare", *_source_arguments(workspace, copy), *arms]
     return [
         "One score cannot show whether the copy helps. To find out, run this with the same other "
-        f"options: {shlex.join(words + _pasting_arguments(copy, flip='--flip-pastes'))}"
+        f"options: {command_line(*words, *_pasting_arguments(copy, flip='--flip-pastes'))}"
     ]

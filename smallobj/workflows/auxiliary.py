@@ -8,11 +8,11 @@ from itertools import chain, groupby
 from pathlib import Path
 
 from smallobj.auxiliary.folders import files_under, image_folder
-from smallobj.auxiliary.names import Wanted, folded
+from smallobj.auxiliary.names import Wanted, plain_name
 from smallobj.auxiliary.pictures import Classes, Picture
 from smallobj.auxiliary.scenes import scene_objects
 from smallobj.auxiliary.sets import SETS, NamedSet
-from smallobj.data.detection import holds_labels
+from smallobj.data.formats import holds_labels
 from smallobj.data.images import Pixels
 from smallobj.data.inventory import Inventory
 from smallobj.errors import SmallObjError, counted, existing_folder, some, unknown
@@ -63,7 +63,9 @@ def _parse(given: str | Path) -> tuple[NamedSet | None, Path | None]:
             raise SmallObjError(f"--auxiliary {given!r} names no folder.")
         if Path(given).expanduser().exists():
             return SETS.get(given), existing_folder(Path(given).expanduser()).resolve()
-        if named := next((s for s in SETS.values() if folded(s.name) == folded(name)), None):
+        if named := next(
+            (s for s in SETS.values() if plain_name(s.name) == plain_name(name)), None
+        ):
             return named, existing_folder(Path(folder).expanduser()).resolve() if equals else None
         if Path(name).name == name and (equals or get_close_matches(name, SETS)):
             raise unknown("folder or set", name, SETS)
@@ -174,7 +176,7 @@ def auxiliary_examples(
             f"Taking {count} for {class_name} from {text}: {some(found, 10)}."
         )
         pictures += chain(*found.values())
-        taken.update(map(folded, found))
-    if unused := [name for name in wanted.chosen if folded(name) not in taken]:
+        taken.update(map(plain_name, found))
+    if unused := [name for name in wanted.chosen if plain_name(name) not in taken]:
         raise SmallObjError(f"--auxiliary-classes names {some(unused)}, which no --auxiliary has.")
     return _unseen(source, _digested(source, pictures))

@@ -165,7 +165,7 @@ def compare(
     names: str | Path | None = None,
     skip_unknown: bool = False,
     amount: float | None = None,
-    per_object: int = 3,
+    per_object: int = Pasting.per_object,
     flip_pastes: bool = False,
     min_crops: int = generators.ENOUGH_CROPS,
     generator_steps: int = generators.STEPS,

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
 
-from smallobj.data.detection import TITLES
-from smallobj.data.mirror import LABEL_FILES, bytes_for
+from smallobj.data.formats import TITLES
+from smallobj.data.mirror import FILES_WORTH_A_PROCESS, bytes_for
 from smallobj.data.writers import EXPORTS
 from smallobj.errors import counted, some, unknown
 from smallobj.files import check_space, safe_name, shown, staged, write_record
@@ -58,7 +58,9 @@ def convert(
     check_space(place(), bytes_for(photos, link) + _LABEL_BYTES * len(samples))
     with staged(place) as draft:
         export = EXPORTS[to](data, draft.folder, link)
-        written = forked_map(export.write, samples, options.workers, LABEL_FILES, threads=True)
+        written = forked_map(
+            export.write, samples, options.workers, FILES_WORTH_A_PROCESS, threads=True
+        )
         suffixes, turns = zip(
             *options.progress.track(written, "Writing", len(samples)), strict=True
         )

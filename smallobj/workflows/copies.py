@@ -143,7 +143,7 @@ def oversample(
     *,
     strategy: int | str | None = None,
     amount: float | None = None,
-    per_object: int = 3,
+    per_object: int = Pasting.per_object,
     flip: bool = False,
     min_crops: int = generators.ENOUGH_CROPS,
     generator_steps: int = generators.STEPS,
@@ -251,7 +251,9 @@ def make_copy(
         optional = data.labels_of(pasting.classes) if pasting.switches_class else ()
         used = generators.generators_for(source, labels, optional, unasked)
 
-    outside = read_outside(data, pasting.rules, pasting.classes, source.notes)
+    outside = read_outside(
+        data, pasting.rules, pasting.classes, source.notes, options.workers, options.progress
+    )
     inputs = {
         "source": workspace.name_of(data.root),
         "source_stamp": stamp(data.root),
@@ -311,7 +313,7 @@ def _made(
     if dry_run:
         options.progress.drain(plan.canvases, "Planning", plan.expected)
         return Stored(place, outcome())
-    each = fmean(map(encoded_bytes, outside.backgrounds or samples))
+    each = fmean(map(encoded_bytes, plan.hosts or samples))
     check_space(place, originals + plan.expected * each)
     with workspace.creating("copy", name, options) as draft:
         folder, perturbed = draft.folder, attack.images() if attack else ()

@@ -31,11 +31,8 @@ def side_for(source: Source) -> int:
 
 def lessons(source: Source, samples: Sequence[Sample]) -> list[str]:
     """One hash for each image, of its pixels and its objects."""
-    names = np.array(source.dataset.classes)
     return [
-        fingerprint(
-            [own, s.orientation, s.objects.boxes.tolist(), names[s.objects.labels].tolist()]
-        )
+        fingerprint([own, s.orientation, s.objects.as_lists(source.dataset.classes)])
         for s, own in zip(samples, source.photo_digests(samples), strict=True)
     ]
 

@@ -1,6 +1,5 @@
 """`train-dcgan`, and the choice of the generators that a copy may use."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +11,7 @@ from smallobj.augment.settings import PAPER_STRATEGIES
 from smallobj.dcgan.material import ENOUGH_TO_FRAME, MOST_CROPS
 from smallobj.dcgan.recipes import RECIPES, settings_for
 from smallobj.errors import SmallObjError, counted, some
-from smallobj.files import CROPS, SAMPLES, Stored, shown
+from smallobj.files import CROPS, SAMPLES, Stored, command_line, shown
 from smallobj.progress import duration
 from smallobj.structures import all_objects
 from smallobj.workflows.advice import oversample_command
@@ -108,10 +107,10 @@ def generators_for(
         few = (
             f"No class has the {enough:,} crops to train one unasked: the most is {crops[most]:,}."
         )
+        command = command_line("train-dcgan", "--auxiliary", "FOLDER", "--class", classes[most])
         raise SmallObjError(
             f"There is no generator to use. {' '.join([*source.notes[earlier_notes:], few])} Train "
-            f"one with `smallobj train-dcgan --auxiliary FOLDER --class "
-            f"{shlex.quote(classes[most])}`, or use --strategy auto."
+            f"one with `{command}`, or use --strategy auto."
         )
     return _sound(source, own)
 

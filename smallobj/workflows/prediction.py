@@ -22,7 +22,7 @@ from smallobj.workflows.workspace import Workspace
 DETECTIONS = "detections.json"
 PICTURES = "pictures"
 OVERLAP = 0.25
-MIN_SCORE = 0.3
+SHOWN_SCORE = 0.3
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def predict(
     mode: str | None = None,
     tile: int | None = None,
     overlap: float | None = None,
-    min_score: float = MIN_SCORE,
+    min_score: float = SHOWN_SCORE,
     pictures: bool = True,
 ) -> PredictionResult:
     """Detect in images and folders of them, with a run or else the workspace's newest.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from smallobj.augment.manifest import read_manifest
+from smallobj.augment.manifest import new_ids, read_manifest
 from smallobj.errors import counted
 from smallobj.files import SAMPLES, Stored, shown, write_record
 from smallobj.report import score_parts
@@ -24,7 +24,8 @@ from smallobj.workflows.workspace import Workspace
 _PASTES = 24
 
 
-def _copy_view(name: str, copy: Stored, workspace: Workspace) -> CopyView:
+def _copy_view(name: str, copy: Stored, options: Options) -> CopyView:
+    workspace = Workspace(options.workspace)
     keys, summary = copy.record["generators"], copy.record["summary"]
     count = summary["pasted"] + (summary["fgsm"]["objects"] if summary["fgsm"] else 0)
     generators = filter(None, (workspace.find("generator", key) for key in keys.values()))
@@ -32,7 +33,7 @@ def _copy_view(name: str, copy: Stored, workspace: Workspace) -> CopyView:
         f"{g.record['class']} ({g.folder.name})": Image.open(g.folder / SAMPLES).convert("RGB")
         for g in generators
     }
-    views = paste_views(copy.folder, read_manifest(copy.folder), _PASTES)
+    views = paste_views(copy.folder, read_manifest(copy.folder), _PASTES, options.workers)
     return CopyView(name, count, views, sheets)
 
 
@@ -42,15 +43,15 @@ def data_sections(
     copy: Stored | None,
     classes: Sequence[str],
     sizes: Sizes,
-    workspace: Workspace,
+    options: Options,
     arms: Mapping[str, Source] | None = None,
 ) -> list[Section]:
     """Sizes before and after, pastes and samples, of a dataset and of copies that are arms."""
     counts: dict[str, Census] = {}
-    views = [_copy_view("The copy", copy, workspace)] if copy else []
+    views = [_copy_view("The copy", copy, options)] if copy else []
     for name, samples in splits.items():
         if copy and name == copy.record["train_split"]:
-            new = {paste["image"] for paste in read_manifest(copy.folder)}
+            new = new_ids(copy.folder)
             originals = [sample for sample in samples if sample.id not in new]
             counts[f"{name}, before"] = count_sizes(originals, dataset.classes, classes, sizes)
             counts[f"{name}, after"] = count_sizes(samples, dataset.classes, classes, sizes)
@@ -62,7 +63,7 @@ def data_sections(
                 counts[f"{name}, {arm}"] = count_sizes(
                     train, source.dataset.classes, classes, sizes
                 )
-                views.append(_copy_view(arm.capitalize(), source.copy, workspace))
+                views.append(_copy_view(arm.capitalize(), source.copy, options))
     return [sizes_section(counts, sizes), *copy_sections(views)]
 
 
@@ -86,7 +87,7 @@ def write_scores(
     train = source.splits.train
     splits = {train.name: train.samples} if split.name == source.splits.eval.name else {}
     splits[split.name] = split.samples
-    data = source.dataset, splits, source.copy, source.classes, scoring.sizes, source.workspace
+    data = source.dataset, splits, source.copy, source.classes, scoring.sizes, options
     sections = [
         *([verdict] if verdict else []),
         score_parts.scores_section(arms),

@@ -123,7 +123,7 @@ class Training:
     def _key(self) -> str:
         digests = self.source.photo_digests(self._samples)
         lessons = [
-            (digest, s.orientation, s.objects.boxes.tolist(), s.objects.labels.tolist())
+            (digest, s.orientation, s.objects.as_lists(self.classes))
             for s, digest in zip(self._samples, digests, strict=True)
         ]
         return key_of(self._settings, lessons, *([self.start.record["key"]] if self.start else []))

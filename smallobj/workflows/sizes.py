@@ -76,7 +76,7 @@ def _write(taken: Taken, splits: Mapping[str, Sequence[Sample]], notes: list[str
         mirror = mirror_of(dataset, draft.folder)
         mirror.write_parts(BUCKETS, by_size, options.workers, options.progress)
         copy = enclosing_copy(dataset.root)
-        sections = data_sections(dataset, splits, copy, classes, sizes, workspace)
+        sections = data_sections(dataset, splits, copy, classes, sizes, options)
         facts = {"Dataset": shown(dataset.root), "Sizes": sizes.words}
         write_page(draft.folder, "How small?", facts, [*sections, notes_section(notes)])
         write_record(draft.folder, "sizes", {"key": key, "source": source, "sizes": str(sizes)})

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from smallobj.augment.manifest import read_manifest
+from smallobj.augment.manifest import new_ids
 from smallobj.data.likeness import identical_photos
 from smallobj.data.reading import read_dataset
 from smallobj.data.splits import Split, Splits, choose_splits
@@ -73,7 +73,7 @@ class Source:
     @cached_property
     def made(self) -> set[str]:
         """The ids of the images that `oversample` added."""
-        return {paste["image"] for paste in read_manifest(c.folder)} if (c := self.copy) else set()
+        return new_ids(copy.folder) if (copy := self.copy) else set()
 
     @property
     def origin(self) -> str:

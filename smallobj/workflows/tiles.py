@@ -9,8 +9,8 @@ from typing import NamedTuple
 from smallobj import boxes
 from smallobj.augment.tiles import cutting, tag_of
 from smallobj.boxes import Floats, Rect
-from smallobj.data.images import IMAGES, encoded_bytes, read_pixels
-from smallobj.data.mirror import LABEL_FILES
+from smallobj.data.images import PHOTOS_WORTH_A_PROCESS, encoded_bytes, read_pixels
+from smallobj.data.mirror import FILES_WORTH_A_PROCESS
 from smallobj.data.splits import untouched_splits
 from smallobj.data.writers import mirror_of
 from smallobj.errors import SmallObjError, counted, some
@@ -121,7 +121,7 @@ def tile(
         return _Planned(counts, len(sample.objects) - len(whole))
 
     every, workers = [*dict.fromkeys(chain(*splits.values()))], options.workers
-    planned = dict(zip(every, forked_map(plan, every, workers, LABEL_FILES), strict=True))
+    planned = dict(zip(every, forked_map(plan, every, workers, FILES_WORTH_A_PROCESS), strict=True))
     notes = source.notes + _notes(source, sum(own.cut for own in planned.values()), splits)
     _thin(planned, train.samples, empty, options.seed)
     if not any(planned[sample].counts for sample in train.samples):
@@ -149,7 +149,7 @@ def tile(
                 written.append((file, labels.objects.boxes))
             return max(written, key=lambda pair: len(pair[1])) if sample in firsts else None
 
-        done = forked_map(write, wanted, workers, IMAGES, threads=True)
+        done = forked_map(write, wanted, workers, PHOTOS_WORTH_A_PROCESS, threads=True)
         shown = [*filter(None, options.progress.track(done, "Tiling", len(wanted)))]
         members = {
             name: [(s, tag_of(window)) for s in own for window in planned[s].counts]

@@ -91,7 +91,7 @@ def test_momentum_is_sound_after_loss_scaling_skips_the_first_step():
 def test_a_killed_worker_is_an_error(trained, monkeypatch):
     monkeypatch.setattr(Batches, "__call__", lambda *_: os.kill(os.getpid(), signal.SIGKILL))
     monkeypatch.setattr("smallobj.training.loader._can_fork", lambda *_: True)
-    with pytest.raises(SmallObjError, match="worker that reads images was killed"):
+    with pytest.raises(SmallObjError, match="worker was killed"):
         trained(workers=2)
 
 

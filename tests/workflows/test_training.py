@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 
-from builders import listed, make_voc, random_voc, tree
+from builders import listed, make_voc, random_any, random_voc, tree
 from smallobj import Options, Progress, SmallObjError, evaluate, oversample, read_dataset, train
 from smallobj.detectors.build import batches_for
 from smallobj.detectors.networks import build_detector
@@ -23,6 +23,15 @@ from smallobj.training.contract import as_input, as_targets
 BRIEF = {"recipe": "scratch", "steps": 2}
 CPU = Options(device="cpu")
 posix = pytest.mark.skipif(os.name == "nt", reason="Windows has no such signals")
+
+
+def test_a_run_is_not_reused_once_an_object_has_become_a_crowd(tmp_path):
+    random_any("coco", root := tmp_path / "d")
+    first, file = train(root, CPU, **BRIEF).run, next(root.rglob("*train*.json"))
+    document = json.loads(file.read_text())
+    document["annotations"][0]["iscrowd"] = 1
+    file.write_text(json.dumps(document))
+    assert train(root, CPU, **BRIEF).run != first
 
 
 def test_every_setting_is_saved_and_evaluate_reuses_the_run(voc, smallobj_cli):

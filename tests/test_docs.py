@@ -1,10 +1,15 @@
 import re
+import shlex
+import shutil
 from functools import partial
 from itertools import product
 from pathlib import Path
 
+import pytest
+
 import smallobj
 from builders import put, random_any, random_voc
+from smallobj.cli.main import smallobj as program
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -12,6 +17,35 @@ ROOT = Path(__file__).resolve().parents[1]
 def blocks(page, language=""):
     found = re.findall(r"```(\w*)\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)
     return [text for own, text in found if own == language]
+
+
+def commands(page):
+    lines = "".join(blocks(page)).replace("\\\n", "").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("smallobj ")]
+
+
+def test_every_command_in_the_docs_is_well_formed():
+    every = [own for page in ("../README.md", *ROOT.glob("docs/*.md")) for own in commands(page)]
+    assert len(every) > 30
+    for name, *arguments in every:
+        assert program.get_command(None, name).make_context(name, arguments).params
+
+
+@pytest.mark.parametrize(
+    "page", ["../README.md", "strategies.md", "methods.md", "detectors.md", "perceptual-gan.md"]
+)
+def test_a_pages_commands_run_in_their_order_with_brief_training(tmp_path, smallobj_cli, page):
+    shutil.copytree(random_voc(tmp_path / "VOCdevkit") / "JPEGImages", "photos")
+    brief = ["--recipe", "scratch", "--steps", "2"]
+    if page == "methods.md":
+        smallobj_cli("train", "VOCdevkit", *brief)
+    for words in commands(page):
+        if words[0] in ("train", "evaluate", "compare") and "--run" not in words:
+            words += brief + ["--seeds", "1"] * (words[0] == "compare")
+        words += ["--steps", "2"] * (words[0] == "train-dcgan")
+        words += ["--min-crops", "1", "--generator-steps", "2"] * ("5" in words)
+        done = smallobj_cli(*words)
+        assert done.status == 0, (words, done.err)
 
 
 def test_the_transforms_example_runs(tmp_path, capsys):

@@ -84,7 +84,7 @@ def test_it_says_what_the_target_cannot_hold(tmp_path):
 
 @pytest.mark.parametrize("to", ["voc", "yolo", "coco"])
 def test_no_name_steers_a_path(tmp_path, to):
-    names = ["../../../x", "/tmp/y", "C:\\z", "a/.hidden", "b/X", "q" * 300, "w?<>"]
+    names = ["../../../x", "/tmp/y", "C:\\z", "a/.hidden", "b/X", "q" * 300, "w?<>", "Aux", "nul.1"]
     document = coco_document(dict.fromkeys(names, BIRD))
     document["categories"][1]["name"] = "../<b>&"
     put(tmp_path / "in/d/..train.json", "")
@@ -94,6 +94,7 @@ def test_no_name_steers_a_path(tmp_path, to):
     assert all(name.startswith("deep/out/") for name in tree(tmp_path).keys() - before.keys())
     dataset = read_dataset(out)
     assert len(dataset.samples) == len(names) and "../<b>&" in dataset.classes
+    assert {"_Aux", "_nul.1"} <= {id_.rpartition("/")[2] for id_ in dataset.samples}
 
 
 def test_it_never_writes_into_its_source(tmp_path, monkeypatch):

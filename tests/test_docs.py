@@ -34,7 +34,9 @@ def test_every_command_in_the_docs_is_well_formed():
 @pytest.mark.parametrize(
     "page", ["../README.md", "strategies.md", "methods.md", "detectors.md", "perceptual-gan.md"]
 )
-def test_a_pages_commands_run_in_their_order_with_brief_training(tmp_path, smallobj_cli, page):
+def test_a_pages_commands_run_in_their_order_with_brief_training(
+    tmp_path, smallobj_cli, any_patches_will_do, page
+):
     shutil.copytree(random_voc(tmp_path / "VOCdevkit") / "JPEGImages", "photos")
     brief = ["--recipe", "scratch", "--steps", "2"]
     if page == "methods.md":

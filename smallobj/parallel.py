@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import wraps
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from smallobj.errors import SmallObjError
@@ -18,9 +18,6 @@ from smallobj.errors import SmallObjError
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-T = TypeVar("T")
-R = TypeVar("R")
-P = ParamSpec("P")
 
 _MAPS: ContextVar[WeakSet[Generator[Any]]] = ContextVar("maps")
 _MOST_WORKERS = 16
@@ -40,12 +37,6 @@ def _count(workers: int | None) -> int:
     return min(cores(), _MOST_WORKERS) if workers is None else workers
 
 
-def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    """Lists of `size` items, and then one of the rest."""
-    rest = iter(items)
-    return iter(lambda: [*islice(rest, size)], [])
-
-
 @contextmanager
 def ending_workers() -> Iterator[None]:
     """No worker that starts in the block outlives it, even if its results are left unread."""
@@ -58,7 +49,7 @@ def ending_workers() -> Iterator[None]:
             own.close()
 
 
-def _ended_with_block(mapper: Callable[P, Generator[R]]) -> Callable[P, Iterator[R]]:
+def _ended_with_block[**P, R](mapper: Callable[P, Generator[R]]) -> Callable[P, Iterator[R]]:
     @wraps(mapper)
     def start(*arguments: P.args, **options: P.kwargs) -> Iterator[R]:
         _MAPS.get(WeakSet()).add(results := mapper(*arguments, **options))
@@ -68,7 +59,7 @@ def _ended_with_block(mapper: Callable[P, Generator[R]]) -> Callable[P, Iterator
 
 
 @_ended_with_block
-def ordered_map(
+def ordered_map[T, R](
     function: Callable[[T], R], items: Iterable[T], workers: int | None
 ) -> Generator[R]:
     """Map in threads, a few items ahead of the reader. `None` is one worker per core, up to 16."""
@@ -115,7 +106,7 @@ def open_own_stderr() -> None:
     sys.stderr = open(2, "w", 1, "utf-8", "replace", closefd=False)  # noqa: SIM115
 
 
-def _answers(function: Callable[[T], R], items: Sequence[T]) -> Iterator[list[R] | Exception]:
+def _answers[T, R](function: Callable[[T], R], items: Sequence[T]) -> Iterator[list[R] | Exception]:
     done, due = list[R](), time.monotonic() + _REPORT_SECONDS
     try:
         for item in items:
@@ -132,7 +123,7 @@ def _answers(function: Callable[[T], R], items: Sequence[T]) -> Iterator[list[R]
         yield RuntimeError(traceback.format_exc())
 
 
-class _Job(Generic[T, R]):
+class _Job[T, R]:
     """A process with a pipe of its own, so that its death is the end of that pipe."""
 
     def __init__(self, function: Callable[[T], R], items: Sequence[T]) -> None:
@@ -166,7 +157,7 @@ class _Job(Generic[T, R]):
         self.pipe.close()
 
 
-def _next_results(jobs: Sequence[_Job[T, R]]) -> list[R]:
+def _next_results[T, R](jobs: Sequence[_Job[T, R]]) -> list[R]:
     """Of the first job. The others are heard meanwhile, so that a full pipe stops none of them."""
     from multiprocessing.connection import wait
 
@@ -181,7 +172,7 @@ def _next_results(jobs: Sequence[_Job[T, R]]) -> list[R]:
 
 
 @_ended_with_block
-def forked_map(
+def forked_map[T, R](
     function: Callable[[T], R],
     items: Sequence[T],
     workers: int | None,

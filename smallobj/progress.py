@@ -2,9 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class Progress:
@@ -18,7 +15,7 @@ class Progress:
         """Span a job of `total` steps. The yielded function is called after each."""
         yield lambda: None
 
-    def track(self, items: Iterable[T], title: str, total: int) -> Iterator[T]:
+    def track[T](self, items: Iterable[T], title: str, total: int) -> Iterator[T]:
         """Yield the items as the steps of one task."""
         with self.task(title, total) as advance:
             for item in items:

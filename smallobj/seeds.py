@@ -3,11 +3,8 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from itertools import count
-from typing import TypeVar
 
 import numpy as np
-
-T = TypeVar("T")
 
 
 def stable_hash(*parts: object) -> int:
@@ -20,7 +17,7 @@ def stream(seed: int, *purpose: str | int) -> np.random.Generator:
     return np.random.default_rng(stable_hash(seed, *purpose))
 
 
-def in_turn(items: Sequence[T], seed: int, purpose: str) -> Iterator[T]:
+def in_turn[T](items: Sequence[T], seed: int, purpose: str) -> Iterator[T]:
     """Every item once in a random order, again and again."""
     for turn in count():
         yield from (items[n] for n in stream(seed, purpose, turn).permutation(len(items)))

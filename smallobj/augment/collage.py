@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import batched, chain
 from operator import attrgetter
 from statistics import fmean
 from typing import Any
@@ -17,7 +17,7 @@ from smallobj.augment.scenery import Scenery
 from smallobj.augment.settings import Pasting
 from smallobj.augment.survey import Survey
 from smallobj.boxes import Rect, extent
-from smallobj.parallel import batched, forked_map
+from smallobj.parallel import forked_map
 from smallobj.seeds import stream
 from smallobj.sizes import Sizes
 from smallobj.structures import Dataset, Objects, Sample

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,6 @@ from smallobj.data.images import (
 from smallobj.parallel import forked_map, ordered_map
 from smallobj.structures import Sample
 
-T = TypeVar("T")
 _HELD_PIECES = 20_000
 _HELD_PIXELS = (150_000_000, 25_000_000)
 """Pieces are cut out for many images at a time, so that few photos are decoded twice.
@@ -123,7 +122,7 @@ def _rounds(canvases: Iterable[Canvas], most_pixels: int) -> Iterator[list[Canva
         yield group
 
 
-def render_all(
+def render_all[T](
     canvases: Iterable[Canvas], use: Callable[[Canvas, Pixels], T], photos: int, workers: int | None
 ) -> Iterator[tuple[Canvas, T]]:
     """What `use` makes of each new image, in order. They draw on about so many `photos`."""

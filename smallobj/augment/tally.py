@@ -1,6 +1,7 @@
 """What a copy's new images hold, counted as their plans pass by."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import batched
 
 import numpy as np
 
@@ -8,7 +9,6 @@ from smallobj.augment.plan import Canvas
 from smallobj.boxes import Ints
 from smallobj.data.images import encoded_bytes
 from smallobj.errors import some
-from smallobj.parallel import batched
 from smallobj.sizes import Sizes
 from smallobj.structures import Dataset, Objects, Sample, all_objects
 

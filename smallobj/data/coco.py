@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice, pairwise
+from itertools import batched, islice, pairwise
 from pathlib import Path, PureWindowsPath
 from typing import Any
 from unicodedata import normalize
@@ -24,7 +24,6 @@ from smallobj.data.layout import NUMBERS, Annotation, Entry, Layout, ids_of
 from smallobj.data.split_names import role_of
 from smallobj.errors import SmallObjError, some
 from smallobj.files import Record, shown
-from smallobj.parallel import batched
 from smallobj.structures import IdList
 
 INSTANCES = "instances_"

@@ -4,8 +4,8 @@ import os
 import zlib
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import batched
 from pathlib import Path
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -13,11 +13,10 @@ import numpy as np
 from smallobj.boxes import Ints
 from smallobj.data.images import PHOTOS_WORTH_A_PROCESS, Pixels
 from smallobj.files import file_digest
-from smallobj.parallel import batched, ending_workers, forked_map
+from smallobj.parallel import ending_workers, forked_map
 from smallobj.progress import Progress
 from smallobj.structures import Sample
 
-T = TypeVar("T", bound=Hashable)
 ALIKE = 0.85
 """The least correlation of two thumbnails, once their slow changes of light are taken out."""
 _SIDE = 16
@@ -27,7 +26,7 @@ _HELD, _AT_ONCE = 8192, 1024
 """So many thumbnails are compared with so many others at a time."""
 
 
-def joined(groups: Iterable[Iterable[T]]) -> list[list[T]]:
+def joined[T: Hashable](groups: Iterable[Iterable[T]]) -> list[list[T]]:
     """The groups, with those that share a member made one."""
     leaders: dict[T, T] = {}
 

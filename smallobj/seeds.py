@@ -20,4 +20,4 @@ def stream(seed: int, *purpose: str | int) -> np.random.Generator:
 def in_turn[T](items: Sequence[T], seed: int, purpose: str) -> Iterator[T]:
     """Every item once in a random order, again and again."""
     for turn in count():
-        yield from (items[n] for n in stream(seed, purpose, turn).permutation(len(items)))
+        yield from (items[n] for n in stream(seed, purpose, turn).permutation(len(items)).tolist())

@@ -36,6 +36,6 @@ def suited(patch: Pixels, image: Pixels, target: Rect) -> Pixels:
     # Half of the way, since the place may be darker or lighter than any such object is.
     gain = np.clip(((around.mean() + 1) / (own.mean() + 1)) ** 0.5, *GAINS)
     white, result = np.iinfo(patch.dtype).max, patch.copy()
-    gain = min(gain, max(white / (own.max() + 1), 1))
+    gain = np.minimum(gain, np.maximum(white / (own.max() + 1), 1))
     result[..., colours] = (own * gain).round().clip(0, white)
     return result

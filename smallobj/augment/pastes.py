@@ -143,7 +143,7 @@ class _Planner:
         if self._wanted:
             return self._made >= self._wanted
         grown = self._originals + self._pasted >= GROWTH * self._originals
-        return grown or self._totals.sum() >= MAX_GROWTH * self._originals
+        return grown or int(self._totals.sum()) >= MAX_GROWTH * self._originals
 
     def planned(self) -> Plan:
         """Strategies 1 to 4 make one new image of each that has small objects."""

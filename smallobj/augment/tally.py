@@ -59,7 +59,7 @@ class Tally:
                 f"The new images have no small {lacking}. Those objects are too big or too thin to "
                 "shrink that far, or too few for this amount."
             )
-        if (share := self._difficult / max(self.small.sum(), 1)) > _MANY_DIFFICULT:
+        if (share := self._difficult / max(int(self.small.sum()), 1)) > _MANY_DIFFICULT:
             yield (
                 f"{share:.0%} of the new small objects are flagged difficult, as their originals "
                 "are or because only a few pixels are left of them. Many trainers drop those."

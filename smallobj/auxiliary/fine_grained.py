@@ -47,7 +47,7 @@ def _matlab(file: Path, key: str) -> np.ndarray[Any, Any]:
     from scipy.io.matlab import MatReadError
 
     try:
-        return np.atleast_1d(loadmat(str(file), squeeze_me=True)[key])
+        return np.array(loadmat(str(file), squeeze_me=True)[key], ndmin=1)
     except MatReadError as error:
         raise ValueError(error) from error
 

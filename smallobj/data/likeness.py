@@ -139,7 +139,7 @@ class Thumbnails:
         members: dict[int, list[int]] = {}
         for place, places, _ in self._near(samples, None):
             if (leaders[places] != leaders[place]).any():
-                met = {leaders[place], *leaders[places]}
+                met = {int(leaders[place]), *leaders[places].tolist()}
                 largest, *others = sorted((members.pop(n, [n]) for n in met), key=len, reverse=True)
                 for own in others:
                     leaders[own] = largest[0]

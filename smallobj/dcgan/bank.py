@@ -45,7 +45,7 @@ def screened(
 
     known, aspects = np.isfinite(own := course.aspects[:_MOST_CROPS]), np.zeros(len(patches))
     if known.any():
-        ridge = Ridge(real.where[known], torch.from_numpy(own[known]))
+        ridge = Ridge(real.where[torch.from_numpy(known)], torch.from_numpy(own[known]))
         aspects = ridge(made.where).numpy().clip(*np.quantile(own[known], (0.02, 0.98)))
 
     figures: dict[str, float | None] = dict.fromkeys(("kid", "precision", "recall"))

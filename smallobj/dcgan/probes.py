@@ -37,7 +37,8 @@ class Framer:
         rows, wanted = features(framed.pixels).where, torch.from_numpy(framed.boxes)
         self._features, self._ridge, self.overlap = features, Ridge(rows, wanted), None
         if (unseen := framed.photos % 4 == 0).any() and not unseen.all():
-            found = Ridge(rows[~unseen], wanted[~unseen])(rows[unseen]).clamp(0, 1).numpy()
+            seen = torch.from_numpy(~unseen)
+            found = Ridge(rows[seen], wanted[seen])(rows[~seen]).clamp(0, 1).numpy()
             self.overlap = float(boxes.iou(found, framed.boxes[unseen]).mean())
 
     def tightened(self, loose: Stretched, side: int) -> Stretched:

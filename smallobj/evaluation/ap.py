@@ -29,7 +29,8 @@ METRICS = {
 
 def _envelope(found: Floats | Ints, false: Floats | Ints) -> Floats:
     """The best precision at each right detection or after it."""
-    return np.maximum.accumulate((found / np.maximum(found + false, 1))[::-1])[::-1]
+    precisions: Floats = found / np.maximum(found + false, 1)
+    return np.maximum.accumulate(precisions[::-1])[::-1]
 
 
 def weighted_ap(right: Floats, false: Floats, wanted: Floats, metric: Metric) -> Floats:
@@ -42,7 +43,10 @@ def weighted_ap(right: Floats, false: Floats, wanted: Floats, metric: Metric) ->
     widths, whole = right, wanted
     if metric.recalls is not None:
         reached = np.searchsorted(metric.recalls, found / wanted.astype(np.float64), "right")
-        widths, whole = np.diff(reached, axis=0, prepend=0), np.array(len(metric.recalls))
+        widths, whole = (
+            np.diff(reached, axis=0, prepend=0),
+            np.array(len(metric.recalls), wanted.dtype),
+        )
     return np.asarray((_envelope(found, false.cumsum(axis=0)) * widths).sum(axis=0) / whole)
 
 
@@ -59,10 +63,11 @@ class Ranking:
 
     def ap(self, metric: Metric) -> float:
         false = np.diff(self.hits, prepend=-1) - 1.0
-        return float(weighted_ap(np.ones_like(false), false, np.array(len(self.wanted)), metric))
+        wanted = np.array(len(self.wanted), np.float64)
+        return float(weighted_ap(np.ones_like(false), false, wanted, metric))
 
     def precisions(self) -> Floats:
         """The interpolated precision at each of `RECALLS`."""
         found = np.arange(1, len(self.hits) + 1)
-        envelope = np.append(_envelope(found, self.hits + 1 - found), 0.0)
+        envelope: Floats = np.append(_envelope(found, self.hits + 1 - found), 0.0)
         return envelope[np.searchsorted(found / len(self.wanted), RECALLS)]

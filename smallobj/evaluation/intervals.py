@@ -48,7 +48,7 @@ class Difference:
 def _weights(truth: Truth, samples: int) -> Iterator[Floats]:
     """How often each image is drawn, as `(images, n)` blocks. Every run gets the same draws."""
     rng, images = stream(0, "bootstrap"), len(truth.samples)
-    width = max(_BLOCK // np.bincount(truth.objects.labels).max(initial=images), 1)
+    width = max(_BLOCK // int(np.bincount(truth.objects.labels).max(initial=images)), 1)
     for start in range(0, samples, width):
         n = min(width, samples - start)
         draws = rng.integers(images, size=(n, images)) + images * np.arange(n)[:, None]
@@ -108,7 +108,8 @@ def _seed_margin(sides: Sequence[Floats]) -> float:
     squares = np.array([side.var() for side in sides]) * counts
     if not squares.any():
         return 0.0
-    margin = _margin(squares.sum() / (counts.sum() - 2) * (1 / counts).sum(), counts.sum() - 2)
+    freedom = int(counts.sum()) - 2
+    margin = _margin(squares.sum() / freedom * (1 / counts).sum(), freedom)
     if counts.min() == 1:
         return margin
     parts = squares / (counts - 1) / counts

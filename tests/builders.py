@@ -322,3 +322,16 @@ def target(boxes, ignore=False, label=0):
         "labels": torch.full((count,), label),
         "ignore": torch.full((count,), ignore),
     }
+
+
+class Skies:
+    """Pastes on empty pictures. It is here so that a new process can import it."""
+
+    def __init__(self, transform):
+        self.transform = transform
+
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, _):
+        return self.transform.paste(np.zeros((200, 200, 3), np.uint8), [], []).boxes

@@ -80,10 +80,13 @@ def test_a_worker_that_dies_ends_the_command(tmp_path, eager, monkeypatch, comma
 @on_linux
 @pytest.mark.parametrize(("command", "spared"), [*((n, "Reading") for n in COMMANDS), ("3", None)])
 def test_an_interruption_ends_the_workers_before_it_cleans_up(tmp_path, eager, command, spared):
+    def interrupt():
+        raise KeyboardInterrupt
+
     class Impatient(Progress):
         @contextmanager
         def task(self, title, total):
-            yield lambda: title == spared or signal.raise_signal(signal.SIGINT)
+            yield lambda: title == spared or interrupt()
 
     draw(tmp_path, Shape(15), ["voc"])
     options = Options(out=tmp_path / "out", workers=3, progress=Impatient())

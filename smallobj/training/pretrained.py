@@ -13,7 +13,10 @@ def timm_model(
 ) -> Any:
     """A network from timm. Its weights are never random unless that is asked for."""
     import timm
+    from huggingface_hub import constants
 
+    # Some mirrors advise a timeout of years, on which the hub's HTTP client overflows.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 86_400)
     try:
         return timm.create_model(name, pretrained, **settings)
     except (OSError, RuntimeError) as error:

@@ -191,7 +191,7 @@ def test_strategy_5_grows_ten_to_twenty_times_and_evenly(tmp_path, per_object):
     totals = Counter(before + pasted + small_labels(c.host.objects for c in plan.canvases))
     assert len(before + pasted) >= 10 * len(before) and totals.total() <= 20 * len(before)
     assert max(totals.values()) - min(totals.values()) <= 2
-    assert len({canvas.id for canvas in plan.canvases}) == len(plan.canvases)
+    assert len({canvas.host.id + canvas.tag for canvas in plan.canvases}) == len(plan.canvases)
 
 
 def test_free_space_is_found_exactly_when_there_is_some():

@@ -13,6 +13,7 @@ from torchvision.transforms import v2
 
 from builders import (
     COLOURS,
+    Skies,
     assert_labels_fit,
     listed,
     make_voc,
@@ -175,17 +176,6 @@ def test_it_works_in_a_torchvision_pipeline(voc, first):
         )
         assert mask.sum() == mask[y : y + height, x : x + width].sum() == width * height
     assert len(v2.Compose(steps)(Image.new("RGB", (160, 120)), {})[1]["boxes"]) == 9
-
-
-class Skies(torch.utils.data.Dataset):
-    def __init__(self, transform):
-        self.transform = transform
-
-    def __len__(self):
-        return 4
-
-    def __getitem__(self, _):
-        return self.transform.paste(np.zeros((200, 200, 3), np.uint8), [], []).boxes
 
 
 @pytest.mark.parametrize("workers", [0, 2])

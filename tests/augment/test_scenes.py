@@ -102,7 +102,7 @@ def test_scenes_never_overlap_and_never_cut_an_object(strategy, seed):
     sizes = Sizes.parse(["paper", "coco", "2%,8%", "area:0.1%,1%"][seed % 4])
     plan = plan_copy(dataset, samples, Pasting(strategy, 0.5, flip=True, seed=seed), sizes, {})
     plan.canvases = [*plan.canvases]
-    assert len({canvas.id for canvas in plan.canvases}) == 6
+    assert len({canvas.host.id + canvas.tag for canvas in plan.canvases}) == 6
     for canvas in plan.canvases:
         assert len(canvas.added) and canvas.host in [p.piece.source for p in canvas.placements]
         targets = [placement.target for placement in canvas.placements]

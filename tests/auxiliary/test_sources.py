@@ -243,6 +243,7 @@ def test_a_bare_name_is_downloaded_once(take, monkeypatch, layout):
 
     for module in (datasets.cifar, datasets.fgvc_aircraft, datasets.flowers102):
         monkeypatch.setattr(module, "download_and_extract_archive", download)
+    monkeypatch.setattr(datasets.flowers102, "download_url", lambda *_, **__: None)
     assert len(take(class_name, name)) == len(take(class_name, name.upper())) == len(calls) == 1
 
 

@@ -134,10 +134,13 @@ def aircraft(home, _patch):
         photo(home / f"data/images/{id_}.jpg", (16, 8, 48, 40), seed)
 
 
-def flowers(home, _patch):
+def flowers(home, patch):
     for number in range(1, 7):
         photo(home / f"jpg/image_{number:05d}.jpg", colour=RGB if number < 3 else (number, 0, 0))
     savemat(home / "setid.mat", {"trnid": [1, 2], "valid": [3, 4], "tstid": [5, 6]})
+    savemat(home / "imagelabels.mat", {"labels": [77] * 6})
+    for key, name in {"label": "imagelabels.mat", "setid": "setid.mat"}.items():
+        patch.setitem(datasets.Flowers102._file_dict, key, (name, md5(home / name)))
 
 
 def cub(home, _patch):
@@ -243,7 +246,6 @@ def test_a_bare_name_is_downloaded_once(take, monkeypatch, layout):
 
     for module in (datasets.cifar, datasets.fgvc_aircraft, datasets.flowers102):
         monkeypatch.setattr(module, "download_and_extract_archive", download)
-    monkeypatch.setattr(datasets.flowers102, "download_url", lambda *_, **__: None)
     assert len(take(class_name, name)) == len(take(class_name, name.upper())) == len(calls) == 1
 
 

@@ -31,7 +31,7 @@ def one_seed(dataset, copy, options, anchors, steps, seed):
         "ensemble": (copy, gan | {"mode": "ensemble"}),
     }
     for name, (data, choices) in arms.items():
-        result = evaluate(data, options, **choices)
+        result = evaluate(data, options, count_difficult=True, **choices)
         files[name] = result.predictions
         print(f"{name:12} seed {seed}", *map(points, result.map.values()), flush=True)
     print(f"seed {seed}", train(copy, options, **gan).feature_gap, flush=True)

@@ -103,7 +103,8 @@ def forking() -> Iterator[None]:
 
 def open_own_stderr() -> None:
     """For a forked process. A progress bar's thread may have held the lock of its parent's."""
-    sys.stderr = open(2, "w", 1, "utf-8", "replace", closefd=False)  # noqa: SIM115
+    with suppress(OSError):
+        sys.stderr = open(2, "w", 1, "utf-8", "replace", closefd=False)  # noqa: SIM115
 
 
 def _answers[T, R](function: Callable[[T], R], items: Sequence[T]) -> Iterator[list[R] | Exception]:

@@ -63,6 +63,7 @@ def root_of(path: str | Path) -> Path:
 @_without_collection()
 def read_dataset(
     root: str | Path,
+    *,
     progress: Progress = SILENT,
     skip_bad: bool = False,
     workers: int | None = None,

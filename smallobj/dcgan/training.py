@@ -41,7 +41,7 @@ class Trainer:
         self.optimiser = torch.optim.Adam(
             learnt, recipe.learning_rate, recipe.betas, fused=True, capturable=on_card
         )
-        self._replayed = Replayed(self._contest)
+        self._replayed = Replayed()
         self._crops, self._compute, self.scaler = crops, compute, compute.scaler()
         self._recipe, self._flip, self._seed = recipe, settings.flip, seed
 
@@ -83,7 +83,7 @@ class Trainer:
         """Update each network once."""
         recipe = self._recipe
         self._compute.seed(stable_hash(self._seed, "step", step))
-        losses = self._replayed(self._real(step))
+        losses = self._replayed(self._contest, self._real(step))
         if recipe.averaging and not step % _STEPS_PER_AVERAGE:
             share = min(_STEPS_PER_AVERAGE / (recipe.averaging * (step + 1)), 1)
             for mean, own in zip(

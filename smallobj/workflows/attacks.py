@@ -72,17 +72,22 @@ def _shuffled(samples: Iterable[Sample], seed: int) -> list[Sample]:
     return sorted(samples, key=lambda sample: stable_hash(seed, FGSM, sample.id))
 
 
+def _rows(sample: Sample, label: int) -> list[int]:
+    """A sample's objects of one class. The loss ignores a crowd, so that is none of them."""
+    return [*np.flatnonzero((sample.objects.labels == label) & ~sample.objects.crowd).tolist()]
+
+
 def _hosts(source: Source, name: str) -> Iterator[Sample]:
     """The training samples with this class."""
     label = source.dataset.label_of(name)
-    return (sample for sample in source.splits.train.samples if label in sample.objects.labels)
+    return (sample for sample in source.splits.train.samples if _rows(sample, label))
 
 
 def _weakest(run: Run, source: Source, seed: int) -> tuple[str, str]:
     """The class with the run's lowest AP on training photos, and why."""
     data, hosts = source.dataset, defaultdict(list)
     for sample in _shuffled(source.splits.train.samples, seed):
-        for label in set(sample.objects.labels.tolist()):
+        for label in set(sample.objects.labels[~sample.objects.crowd].tolist()):
             hosts[data.classes[label]].append(sample)
     if not (names := [n for n in source.classes if n in run.classes and n in hosts]):
         raise SmallObjError(
@@ -142,7 +147,7 @@ class Attack:
         photos = ordered_map(read_pixels, hosts, compute.loaders(options.workers))
         each = zip(hosts, only_classes(data, hosts, run.classes), photos, strict=True)
         for host, known, photo in options.progress.track(each, "Perturbing", len(hosts)):
-            rows = np.flatnonzero(host.objects.labels == data.label_of(self.class_name)).tolist()
+            rows = _rows(host, data.label_of(self.class_name))
             rects = {row: r for row in rows if (r := inner_pixels(host.objects.boxes[row]))}
             if not rects:
                 continue

@@ -254,6 +254,7 @@ def make_copy(
     outside = read_outside(
         data, pasting.rules, pasting.classes, source.notes, options.workers, options.progress
     )
+    named = [(photo.id, photo.objects.as_lists(data.classes)) for photo in outside.photos]
     inputs = {
         "source": workspace.name_of(data.root),
         "source_stamp": stamp(data.root),
@@ -262,7 +263,7 @@ def make_copy(
         "members": fingerprint([splits.train.ids, splits.eval.ids]),
         "sizes": str(source.sizes),
         "settings": pasting.record,
-        "outside": fingerprint(source.photo_digests(outside.photos)),
+        "outside": fingerprint([source.photo_digests(outside.photos), named]),
         "generators": {data.classes[label]: g.record["key"] for label, g in used.items()},
         "run": run and {"folder": workspace.name_of(run.folder), "key": run.record["key"]},
     }

@@ -30,7 +30,9 @@ from smallobj.workflows.workspace import Workspace
 
 
 def dataset_at(path: str | Path, options: Options) -> Dataset:
-    return read_dataset(path, options.progress, options.skip_bad, options.workers)
+    return read_dataset(
+        path, progress=options.progress, skip_bad=options.skip_bad, workers=options.workers
+    )
 
 
 @dataclass

@@ -81,6 +81,14 @@ def test_own_cutouts_on_own_backgrounds(tmp_path, form):
         assert all(len(ring) > 8 for *_, ring, _ in found[file] if form != "voc")
 
 
+def test_a_cutout_that_moves_to_another_class_makes_a_new_copy(tmp_path, voc):
+    put(tmp_path / "mine/drone/a.png", cutout("bird"))
+    oversample(voc, rules=PasteRules(cutouts="mine"))
+    (tmp_path / "mine/drone").rename(tmp_path / "mine/bird")
+    copy = oversample(voc, rules=PasteRules(cutouts="mine")).copy
+    assert {line["class"] for line in manifest(copy)} == {"bird"}
+
+
 def test_a_dataset_without_small_objects_gets_some(tmp_path):
     images = {name: [("bird", (0, 0, 50, 50))] for name in "ab"}
     source = make_voc(tmp_path / "d", images, {"train": "a", "val": "b"})

@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -6,7 +7,17 @@ import numpy as np
 import pytest
 import torch
 
-from builders import listed, make_voc, manifest, random_voc, read_objects, read_rgb, target, tree
+from builders import (
+    listed,
+    make_voc,
+    manifest,
+    random_any,
+    random_voc,
+    read_objects,
+    read_rgb,
+    target,
+    tree,
+)
 from smallobj import Options, SmallObjError, compare, evaluate, oversample, read_dataset, train
 from smallobj.augment.perturbed import stepped
 from smallobj.detectors.build import load_detector
@@ -172,3 +183,15 @@ def test_the_gradient_lands_on_the_pixels_that_it_belongs_to(view):
         left, right = np.split(change[y0:y1, x0:x1, 2], 2, axis=1)
         assert (left == 4).all() and (right == -4).all()
     assert not change[..., :2].any() and outcome.losses[1] > outcome.losses[0]
+
+
+def test_a_crowd_is_neither_perturbed_nor_the_weakest(tmp_path, trained):
+    file = next(random_any("coco", root := tmp_path / "d").rglob("*train*.json"))
+    document = json.loads(file.read_text())
+    [bird] = (own["id"] for own in document["categories"] if own["name"] == "bird")
+    for own in document["annotations"]:
+        own["iscrowd"] = int(own["category_id"] == bird)
+    file.write_text(json.dumps(document))
+    with pytest.raises(SmallObjError, match="no bird to perturb"):
+        oversample(root, fgsm="bird", run=trained[1].run)
+    assert oversample(root, fgsm="weakest", run=trained[1].run).fgsm.class_name != "bird"

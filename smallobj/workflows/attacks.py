@@ -74,7 +74,7 @@ def _shuffled(samples: Iterable[Sample], seed: int) -> list[Sample]:
 
 def _rows(sample: Sample, label: int) -> list[int]:
     """A sample's objects of one class. The loss ignores a crowd, so that is none of them."""
-    return [*np.flatnonzero((sample.objects.labels == label) & ~sample.objects.crowd).tolist()]
+    return np.flatnonzero((sample.objects.labels == label) & ~sample.objects.crowd).tolist()
 
 
 def _hosts(source: Source, name: str) -> Iterator[Sample]:

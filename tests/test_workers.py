@@ -160,6 +160,7 @@ def test_likeness_in_blocks_finds_every_pair(monkeypatch, tmp_path, seed):
     monkeypatch.setattr(likeness, "thumbnail", lambda sample: rows[int(sample.id)])
     monkeypatch.setattr(likeness, "_HELD", 11 + seed)
     monkeypatch.setattr(likeness, "_AT_ONCE", 4)
+    monkeypatch.setattr(likeness, "_DIRECTIONS", 1 + 6 * seed)
     thumbnails, near = likeness.Thumbnails(samples, 1, SILENT), rows @ rows.T >= likeness.ALIKE
     grouped = {pair for own in thumbnails.groups() for pair in combinations(own, 2)}
     assert grouped == {(samples[a], samples[b]) for a, b in np.argwhere(np.triu(near, 1))}

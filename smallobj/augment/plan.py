@@ -10,7 +10,7 @@ import numpy as np
 
 from smallobj import boxes
 from smallobj.augment.looks import Look
-from smallobj.boxes import Bools, Floats, Ints, Rect
+from smallobj.boxes import Bools, Floats, Ints, Rect, Size
 from smallobj.data.crops import PatchBank
 from smallobj.structures import Dataset, Objects, Sample
 
@@ -119,7 +119,8 @@ class FreeSpace:
         self, width: int, height: int, taken: Floats, regions: Sequence[Sequence[float]] = ()
     ) -> None:
         self._taken = np.zeros((height, width), np.uint8)
-        self._too_large: list[tuple[int, int]] = []
+        self._corners: dict[Size, Ints] = {}
+        """Where a size was last seen to fit. Nothing as large fits anywhere else."""
         if regions:
             self._taken += 1
             for x0, y0, x1, y1 in (np.array(regions) * (width, height, width, height)).round(6):
@@ -134,17 +135,24 @@ class FreeSpace:
 
     def take(self, width: int, height: int, rng: np.random.Generator) -> Rect | None:
         """Claim a rectangle, uniformly among the free ones. `None` means that there is none."""
-        rows, columns = self._taken.shape[0] - height + 1, self._taken.shape[1] - width + 1
-        if min(rows, columns) < 1 or any(width >= w and height >= h for w, h in self._too_large):
+        bottom, right = self._taken.shape
+        rows, columns = bottom - height + 1, right - width + 1
+        smaller = (own for (w, h), own in self._corners.items() if w <= width and h <= height)
+        known = min(smaller, key=len, default=None)
+        if min(rows, columns) < 1 or (known is not None and not len(known)):
             return None
         for _ in range(_QUICK_TRIES):
-            y, x = divmod(int(rng.integers(rows * columns)), columns)
-            if not np.count_nonzero(self._taken[y : y + height, x : x + width]):
+            if known is None:
+                y, x = divmod(int(rng.integers(rows * columns)), columns)
+            else:
+                y, x = divmod(int(known[rng.integers(len(known))]), right)
+            window = self._taken[y : y + height, x : x + width]
+            if y < rows and x < columns and not np.count_nonzero(window):
                 return self._claim((x, y, x + width, y + height))
         barred = cv2.dilate(self._taken, np.ones((height, width), np.uint8), anchor=(0, 0))
-        corners = np.flatnonzero(barred[:rows, :columns] == 0)
+        barred[rows:] = barred[:, columns:] = 1
+        corners = self._corners[width, height] = np.flatnonzero(barred == 0)
         if not len(corners):
-            self._too_large.append((width, height))
             return None
-        y, x = divmod(int(rng.choice(corners)), columns)
+        y, x = divmod(int(rng.choice(corners)), right)
         return self._claim((x, y, x + width, y + height))

@@ -24,6 +24,8 @@ _FLAT = 0.3
 """A thumbnail that varies by fewer grey levels than this is like no other."""
 _HELD, _AT_ONCE = 8192, 1024
 """So many thumbnails are compared with so many others at a time."""
+_DIRECTIONS = 47
+_ROUNDING = 0.002
 
 
 def joined[T: Hashable](groups: Iterable[Iterable[T]]) -> list[list[T]]:
@@ -104,6 +106,17 @@ class Thumbnails:
                 self.damaged.append(own[place])
             else:
                 self._rows[place] = row
+        some = self._rows[:: len(own) // _HELD + 1].astype(np.float32)
+        self._directions = np.linalg.eigh(some.T @ some).eigenvectors[:, -_DIRECTIONS:].copy()
+
+    def _outlines(self, rows: Pixels) -> Pixels:
+        """Short rows whose products are never lower than those of the whole ones.
+
+        They are the parts along the main directions, and the length of the rest.
+        """
+        main = rows @ self._directions
+        rest = np.vecdot(rows, rows) - np.vecdot(main, main)
+        return np.column_stack([main, np.sqrt(rest.clip(0))])
 
     def _blocks(self, samples: Sequence[Sample], size: int) -> Iterator[tuple[Ints, Pixels]]:
         places = (self._places[sample] for sample in samples if sample in self._places)
@@ -115,15 +128,20 @@ class Thumbnails:
     ) -> Iterator[tuple[int, Ints, Pixels]]:
         """A place, some that are like it, and how much. Without `others`, each pair comes once."""
         for number, (firsts, rows) in enumerate(self._blocks(ones, _HELD)):
-            rest = ones[number * _HELD :] if others is None else others
+            rest, outlines = (
+                ones[number * _HELD :] if others is None else others,
+                self._outlines(rows),
+            )
             for seconds, columns in self._blocks(rest, _AT_ONCE):
                 part = len(rows) if others is not None else firsts.searchsorted(seconds[-1])
-                block = rows[:part] @ columns.T
+                most = (self._outlines(columns) @ outlines[:part].T).max(axis=0)
+                maybe = np.flatnonzero(most >= ALIKE - _ROUNDING)
+                block = rows[maybe] @ columns.T
                 if others is None and seconds[0] <= firsts[-1]:
-                    block[firsts[:part, None] >= seconds] = 0
+                    block[firsts[maybe, None] >= seconds] = 0
                 for row in np.flatnonzero(block.max(axis=1) >= ALIKE):
                     alike = block[row] >= ALIKE
-                    yield firsts[row], seconds[alike], block[row, alike]
+                    yield firsts[maybe[row]], seconds[alike], block[row, alike]
 
     def lookalikes(self, ones: Sequence[Sample], others: Sequence[Sample]) -> dict[Sample, Sample]:
         """For those of the first that are like one of the others, the most alike."""

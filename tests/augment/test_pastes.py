@@ -206,12 +206,15 @@ def test_free_space_is_found_exactly_when_there_is_some():
             int
         ):
             barred[max(y0 - GAP, 0) : y1 + GAP, max(x0 - GAP, 0) : x1 + GAP] = True
-        width, height = rng.integers(6, 22, size=2).tolist()
-        windows = np.lib.stride_tricks.sliding_window_view(barred, (height, width))
-        free = ~windows.any(axis=(2, 3))
-        rect = space.take(width, height, rng)
-        assert free[rect[1], rect[0]] if rect else not free.any()
-        outcomes[rect is None] += 1
+        for width, height in rng.integers(2, 14, size=(20, 2)).tolist():
+            windows = np.lib.stride_tricks.sliding_window_view(barred, (height, width))
+            free = ~windows.any(axis=(2, 3))
+            rect = space.take(width, height, rng)
+            assert free[rect[1], rect[0]] if rect else not free.any()
+            outcomes[rect is None] += 1
+            if rect:
+                x0, y0, x1, y1 = rect
+                barred[max(y0 - GAP, 0) : y1 + GAP, max(x0 - GAP, 0) : x1 + GAP] = True
     assert min(outcomes[True], outcomes[False]) > 20
 
 

@@ -1,4 +1,4 @@
-"""Time a comparison of six arms and two seeds, and show what FGSM does to its class.
+"""Time a comparison of six arms and two seeds.
 
 python benchmarks/six_arms.py HARDHAT
 
@@ -7,13 +7,11 @@ Run it in an empty folder, or finished runs are reused.
 
 import sys
 import time
-from dataclasses import replace
 
 from arms import print_against
+from fgsm import OPTIONS
 
-from smallobj import Options, compare, oversample
-
-OPTIONS = Options(train_split="scarce", classes=["helmet", "head"])
+from smallobj import compare
 
 
 def main(dataset):
@@ -22,10 +20,6 @@ def main(dataset):
     print(f"{time.perf_counter() - start:,.0f} s, with {result.steps} steps in a run")
     files = {name: [run.predictions for run in arm.runs] for name, arm in result.arms.items()}
     print_against("none", files, dataset, OPTIONS)
-    fgsm = oversample(dataset, OPTIONS, fgsm="weakest", run=result.arms["none"].runs[0].run).fgsm
-    print(fgsm.words)
-    pair = {name: files[name] for name in ("none", "fgsm")}
-    print_against("none", pair, dataset, replace(OPTIONS, classes=[fgsm.class_name]))
 
 
 if __name__ == "__main__":

@@ -46,7 +46,10 @@ class Matches(NamedTuple):
     negative: Tensor
 
     @classmethod
-    def of(cls, regions: Tensor, truth: Truth) -> Self:
+    def of(cls, truth: Truth, *proposals: Tensor) -> Self:
+        """What a second stage learns from: the proposals, and the objects themselves."""
+        objects = pad_sequence(list(truth.boxes.split(truth.counts)), batch_first=True)
+        regions = torch.cat([*proposals, objects], dim=1)
         best, rows = truth.best(
             lambda own: overlaps(truth.boxes[own], regions[truth.images[own]]), regions.shape[1]
         )
@@ -136,15 +139,11 @@ class FasterRcnn(Detector):
     def cells(self, images: Tensor) -> Cells:
         return Cells(self.features(images), list(self.proposals.shapes))
 
-    def matches(self, cells: Cells, truth: Truth, size: Size) -> Matches:
-        """What the second stage learns from: the proposals, and the objects themselves."""
-        objects = pad_sequence(list(truth.boxes.split(truth.counts)), batch_first=True)
-        return Matches.of(torch.cat([self.proposals.propose(cells, size), objects], dim=1), truth)
-
     def losses(self, images: Tensor, targets: Sequence[Target]) -> Losses:
         truth, cells, size = Truth.of(targets, images.device), self.cells(images), size_of(images)
         losses = self.proposals.losses(cells, truth, size)
-        return losses | self.head.losses(cells, self.matches(cells, truth, size))
+        matches = Matches.of(truth, self.proposals.propose(cells, size))
+        return losses | self.head.losses(cells, matches)
 
     def detections(self, images: Tensor) -> list[Found]:
         cells, size = self.cells(images), size_of(images)

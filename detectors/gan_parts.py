@@ -28,6 +28,8 @@ class GanRules:
     Otherwise the generator and the adversarial branch take turns, and the perception branch stays
     as big objects left it.
     """
+    proposals: tuple[int, int] | None = None
+    """As `ProposalRules.detecting`, for a copy of the first stage that adds small proposals."""
 
 
 class ResidualGenerator(nn.Module):

@@ -26,7 +26,7 @@ SMALL_SCALES = (1, 2, 4)
 LIGHT_SCALES = tuple(2 * 2 ** (third / 3) for third in range(3))
 _LIGHT_RULES = ProposalRules(0.5, 0.3, 128, False, (100, 128), (60, 48), per_pixels=256**2)
 _ONE_MAP_RULES = replace(_LIGHT_RULES, training=(400, 128), detecting=(240, 48))
-_LIGHT_GAN = GanRules(48, 2, judged=64, adversarial_weight=0.1, joint=True)
+_LIGHT_GAN = GanRules(48, 2, judged=64, adversarial_weight=0.1, joint=True, proposals=(400, 96))
 
 
 def _backbone(name: str, pretrained: bool, top: int) -> Backbone:

@@ -4,7 +4,8 @@ See docs/perceptual-gan.md. The plain detector never changes, not even its norm 
 """
 
 from collections.abc import Sequence
-from typing import Self
+from dataclasses import replace
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -27,12 +28,15 @@ from smallobj.detectors.faster_rcnn import (
 )
 from smallobj.detectors.gan_parts import GanRules, ResidualGenerator, adversary
 from smallobj.detectors.matching import Truth, sample
+from smallobj.detectors.proposals import ProposalNetwork
 from smallobj.detectors.recipes import MODES, Recipe
 from smallobj.detectors.regions import BINS, Align, Cells
 from smallobj.training.contract import Detector, Found, Losses, Target, size_of
 
 LOSSES = ("class", "box", "small class", "small box", "pair", "generator", "adversary")
-_SHRINKS = (2, 3)
+_SHRINKS = (1.5, 2, 3)
+_NEARLY_SMALL = 1.5
+"""The GAN's proposal network learns objects up to so many times the limit of small."""
 
 
 def longer_sides(regions: Tensor) -> Tensor:
@@ -48,6 +52,15 @@ def _drawn(positive: Tensor, negative: Tensor, count: int, share: float) -> Tens
 def _mean(values: Tensor) -> Tensor:
     """It is 0 where there are none."""
     return values.float().sum() / max(values.numel(), 1)
+
+
+class _Seen(NamedTuple):
+    """A batch at one scale, with its proposals matched and the losses of the GAN's own."""
+
+    images: Tensor
+    cells: Cells
+    matches: Matches
+    losses: Losses
 
 
 class PerceptualGan(Detector):
@@ -70,13 +83,19 @@ class PerceptualGan(Detector):
             len(head.logits.bias) - 1,
         )
         self.perception = RegionHead(head.pool, hidden, classes, 0, len(head.offsets.bias) == 4)
+        self.proposals = None
+        if rules.proposals:
+            own = replace(plain.proposals.rules, detecting=rules.proposals, longest=self.small)
+            self.proposals = ProposalNetwork(channels, plain.proposals.shapes, own)
 
     @property
     def _backbone(self) -> Backbone:
         return next(part for part in self.plain.modules() if isinstance(part, Backbone))
 
     def start_from_plain(self) -> None:
-        """Give the perception branch each layer of the plain head that has its shape."""
+        """Copy the plain proposal network, and each layer of the plain head that fits."""
+        if self.proposals:
+            self.proposals.load_state_dict(self.plain.proposals.state_dict())
         own, taught = self.perception.state_dict(), self.plain.head.state_dict()
         for name, value in own.items():
             weight = name.replace("bias", "weight")
@@ -108,10 +127,10 @@ class PerceptualGan(Detector):
         pooled: Tensor = roi_align(features, rows, BINS, 1 / 2, sampling_ratio=2, aligned=True)
         return pooled
 
-    def answers(self, images: Tensor) -> tuple[Tensor, Answer]:
-        """The `(n, k, 4)` proposals, and what the chosen mode says of each."""
-        cells = self.plain.cells(images)
-        regions = self.plain.proposals.propose(cells, size_of(images))
+    def _proposed(self, cells: Cells, size: Size) -> list[Tensor]:
+        return [own.propose(cells, size) for own in (self.plain.proposals, self.proposals) if own]
+
+    def _answer(self, images: Tensor, cells: Cells, regions: Tensor) -> Answer:
         deep = self.plain.head.pooled(cells, regions)
         plain = self.plain.head.answer(deep)
         small = (longer_sides(regions) <= self.small) & is_real(regions)
@@ -120,9 +139,16 @@ class PerceptualGan(Detector):
         if self.mode == "ensemble":
             own = self.perception.answer(deep)
             chances = (own.logits.softmax(dim=2) + plain.logits.softmax(dim=2)) / 2
-            return regions, Answer(chances.log(), (own.offsets + plain.offsets) / 2)
+            return Answer(chances.log(), (own.offsets + plain.offsets) / 2)
         plain.logits[small], plain.offsets[small] = self.perception.answer(deep[small])
-        return regions, plain
+        return plain
+
+    def answers(self, images: Tensor) -> tuple[Tensor, Answer]:
+        """`(n, k, 4)` proposals, the plain detector's first, and what the mode says of each."""
+        cells = self.plain.cells(images)
+        regions = self._proposed(cells, size_of(images))
+        columns = zip(*(self._answer(images, cells, own) for own in regions), strict=True)
+        return torch.cat(regions, dim=1), Answer(*(torch.cat(own, dim=1) for own in columns))
 
     def detections(self, images: Tensor) -> list[Found]:
         return found_in(*self.answers(images), size_of(images))
@@ -137,30 +163,32 @@ class PerceptualGan(Detector):
         deep = self.deep(cells, matches.regions, chosen)
         return matches.at(chosen).losses(self.perception.answer(deep))
 
-    def _shrunk(self, images: Tensor, matches: Matches) -> tuple[Tensor, Tensor, Tensor]:
-        """Regions that a shrunk batch makes small, and their first and deep features in it."""
-        factor = _SHRINKS[self._step // 2 % len(_SHRINKS)]
-        shrunk = functional.avg_pool2d(images, factor, ceil_mode=True)
-        regions, sides = matches.regions / factor, longer_sides(matches.regions)
-        chosen = self._lessons(matches, (sides > self.small) & (sides <= factor * self.small))
-        deep = self.deep(self.plain.cells(shrunk), regions, chosen)
-        return chosen, self.first(shrunk, regions, chosen), deep
+    def _seen(self, images: Tensor, truth: Truth) -> _Seen:
+        cells, size = self.plain.cells(images), size_of(images)
+        near = longer_sides(truth.boxes)[:, None] <= _NEARLY_SMALL * self.small
+        sought = replace(truth, boxes=truth.boxes * near)
+        losses = self.proposals.losses(cells, sought, size) if self.proposals else {}
+        return _Seen(images, cells, Matches.of(truth, *self._proposed(cells, size)), losses)
 
-    def _generated(
-        self, images: Tensor, cells: Cells, matches: Matches
-    ) -> tuple[Tensor, Matches, Tensor]:
+    def _generated(self, seen: Sequence[_Seen], factor: float) -> tuple[Tensor, Matches, Tensor]:
         """Generated features, their matches, and the distance of shrunk objects from themselves."""
-        regions = matches.regions
-        chosen = self._lessons(matches, longer_sides(regions) <= self.small)
-        first, deep = self.first(images, regions, chosen), self.deep(cells, regions, chosen)
-        if not self._pairs:
-            return self.generator(first, deep), matches.at(chosen), deep.new_zeros(())
-        paired, *shrunk = self._shrunk(images, matches)
-        made = self.generator(*map(torch.cat, zip((first, deep), shrunk, strict=True)))
-        wanted = self.deep(cells, regions, paired & matches.positive)
-        errors = made[len(deep) :][matches.positive[paired]] - wanted
-        both = matches.at(*torch.cat([chosen.nonzero(), paired.nonzero()]).T)
-        return made, both, _mean(errors.square()) / _mean(wanted.square()).clamp(min=1e-12)
+        chosen = [
+            self._lessons(s.matches, longer_sides(s.matches.regions) <= self.small) for s in seen
+        ]
+        inputs, lessons = [], []
+        for (images, cells, matches, _), own in zip(seen, chosen, strict=True):
+            regions = matches.regions
+            inputs.append((self.first(images, regions, own), self.deep(cells, regions, own)))
+            lessons.append(matches.at(own))
+        made = self.generator(*map(torch.cat, zip(*inputs, strict=True)))
+        distance = made.new_zeros(())
+        if self._pairs:
+            shrunk = seen[1].matches
+            wanted = self.deep(seen[0].cells, shrunk.regions * factor, chosen[1] & shrunk.positive)
+            errors = made[len(lessons[0].regions) :][lessons[1].positive] - wanted
+            distance = _mean(errors.square()) / _mean(wanted.square()).clamp(min=1e-12)
+        both = Matches(*map(torch.cat, zip(*lessons, strict=True)))
+        return made, both, distance
 
     def _contest(self, made: Tensor, cells: Cells, matches: Matches) -> Losses:
         """The generator's loss moves no weight of the adversarial branch, and the reverse."""
@@ -178,17 +206,23 @@ class PerceptualGan(Detector):
         }
 
     def losses(self, images: Tensor, targets: Sequence[Target]) -> Losses:
-        cells, truth = self.plain.cells(images), Truth.of(targets, images.device)
-        matches = self.plain.matches(cells, truth, size_of(images))
+        truth = Truth.of(targets, images.device)
+        seen = [self._seen(images, truth)]
+        _, cells, matches, proposing = seen[0]
         sides, joint = longer_sides(matches.regions), self._rules.joint
-        losses = dict.fromkeys(LOSSES, images.new_zeros(()))
+        losses = dict.fromkeys(LOSSES, images.new_zeros(())) | proposing
         pretrains = self._step < self._pretraining_steps
         self.perception.requires_grad_(pretrains or joint)
         if pretrains:
             return losses | self._perceived(cells, matches, sides > self.big)
+        factor = _SHRINKS[self._step // 2 % len(_SHRINKS)]
+        if self._pairs:
+            shrunk = functional.interpolate(images, None, 1 / factor, "bilinear", antialias=True)
+            seen.append(self._seen(shrunk, replace(truth, boxes=truth.boxes / factor)))
+            losses |= {name: losses[name] + loss for name, loss in seen[1].losses.items()}
         adversarys_turn = not joint and self._step % 2
         with torch.set_grad_enabled(not adversarys_turn):
-            made, own, losses["pair"] = self._generated(images, cells, matches)
+            made, own, losses["pair"] = self._generated(seen, factor)
             small = own.losses(self.perception.answer(made))
         losses |= {f"small {name}": loss for name, loss in small.items()}
         losses |= self._contest(made[own.positive], cells, matches)

@@ -42,6 +42,8 @@ class ProposalRules:
     detecting: tuple[int, int] = (6000, 300)
     per_pixels: float = math.inf
     """A picture with more pixels than this gets that many more boxes."""
+    longest: float = math.inf
+    """No box with a longer side is kept."""
 
 
 def box_loss(offsets: Tensor, wanted: Tensor, positive: Tensor) -> Tensor:
@@ -124,6 +126,7 @@ class ProposalNetwork(nn.Module):
         anchors = anchors_for(levels, cells.maps[0].device).split([own.count for own in levels])
         parts = [self._candidates(*own, size) for own in zip(cells.maps, anchors, strict=True)]
         boxes, scores, kept = (torch.cat(column, dim=1) for column in zip(*parts, strict=True))
-        kept &= middles_and_sides(boxes)[1].amin(dim=2) >= 1
+        sides = middles_and_sides(boxes)[1]
+        kept &= ((sides >= 1) & (sides <= self.rules.longest)).all(dim=2)
         best = scores.where(kept, -math.inf).topk(min(most, scores.shape[1])).indices
         return torch.take_along_dim(boxes.where(kept[..., None], 0), best[..., None], dim=1)

@@ -176,7 +176,7 @@ class Recipe:
         """With other steps than its own, a schedule keeps its proportions."""
         steps, rates = self.gan_steps or self.steps, (self.learning_rate, self.backbone_rate)
         if self.has_gan:
-            rates = (self.learning_rate / (10 if self.name == "paper" else 2),) * 2
+            rates = (self.learning_rate / (10 if self.name == "paper" else 1),) * 2
         if self.name != "paper":
             return Schedule(steps, *rates, weight_decay=0.05, warm_up=steps / 20)
         if self.two_stage:

@@ -23,6 +23,8 @@ _MAPS: ContextVar[WeakSet[Generator[Any]]] = ContextVar("maps")
 _MOST_WORKERS = 16
 _LONGEST_BATCH = 8
 """In multiples of the least that is worth a process. It bounds the results that wait in memory."""
+_MOST_TURNS = 16
+"""A fork takes longer the more labels there are, so their number must not grow with them too."""
 _REPORT_SECONDS = 0.5
 """A process hands over what it has so often, so that slow work shows its progress."""
 KILLED = "A worker was killed, probably for lack of memory. Fewer --workers need less."
@@ -189,7 +191,7 @@ def forked_map[T, R](
     if workers <= 1 or len(items) < least * (workers if threads else 2) or not can_fork():
         yield from ordered_map(function, items, workers if threads else 1)
         return
-    turns = -(-len(items) // (workers * least * _LONGEST_BATCH))
+    turns = min(-(-len(items) // (workers * least * _LONGEST_BATCH)), _MOST_TURNS)
     size = max(-(-len(items) // (workers * turns)), least)
     waiting = (_Job(function, items[n : n + size]) for n in range(0, len(items), size))
     running = deque[_Job[T, R]]()

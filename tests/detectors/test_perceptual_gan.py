@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 import torch
 
+from builders import target
 from smallobj.detectors.backbones import PlainBackbone, TimmBackbone
+from smallobj.detectors.faster_rcnn import Answer
 from smallobj.detectors.gan_parts import GanRules, ResidualGenerator
 from smallobj.detectors.networks import build_detector
 from smallobj.detectors.perceptual_gan import PerceptualGan, longer_sides
@@ -22,7 +24,9 @@ def gan(joint=True, pairs=True):
     torch.manual_seed(0)
     recipe = recipe_for({"detector": "perceptual-gan", "recipe": "scratch", "pairs": pairs})
     recipe = replace(recipe, strides=COARSE, ratios=(0.5, 1, 2), limits=(32, 64), gan_steps=40)
-    rules = GanRules(16, 1, (256, 256), regions=32, joint=joint)
+    rules = GanRules(
+        16, 1, (256, 256), regions=32, joint=joint, proposals=(90, 70) if joint else None
+    )
     model = PerceptualGan(build_detector(recipe.plain, 2, False), recipe, rules)
     model.start_from_plain()
     return model
@@ -46,7 +50,8 @@ def test_each_phase_moves_its_own_networks_and_never_the_plain_detector(joint, l
         changed = [n for n, value in model.state_dict().items() if not value.equal(before[n])]
         assert not [name for name in changed if name.startswith("plain")]
         moved.append({name.split(".")[0] for name in changed if name.endswith("weight")})
-    assert moved == [{"perception"}] * 2 + (later * 4)[:4]
+    always = {"proposals"} if joint else set()
+    assert moved == [own | always for own in [{"perception"}] * 2 + (later * 4)[:4]]
 
 
 def test_each_side_of_the_contest_has_its_own_gradient():
@@ -75,17 +80,20 @@ def test_a_batch_may_lack_any_size(joint, boxes):
 @torch.no_grad()
 def test_conditional_mode_changes_the_small_proposals_and_no_others():
     model, images = gan().eval(), torch.rand(3, 3, 96, 128)
-    for parameter in [*model.generator.parameters(), *model.perception.parameters()]:
+    for parameter in (own for own in model.parameters() if own.requires_grad):
         parameter += 0.05 * torch.randn_like(parameter)
     regions, answer = model.answers(images)
-    plain = model.plain.head.answer(model.plain.head.pooled(model.plain.cells(images), regions))
-    sides = longer_sides(regions)
+    cells = model.plain.cells(images)
+    count = (theirs := model.plain.proposals.propose(cells, (128, 96))).shape[1]
+    assert regions[:, :count].equal(theirs) and 0 < longer_sides(regions[:, count:]).max() <= 32
+    plain = model.plain.head.answer(model.plain.head.pooled(cells, theirs))
+    sides, answer = longer_sides(theirs), Answer(*(own[:, :count] for own in answer))
     small, other = (sides > 0) & (sides <= 32), sides > 32
     assert small.any() and other.any()
     for ours, theirs in zip(answer, plain, strict=True):
         assert ours[other].equal(theirs[other]) and (ours[small] != theirs[small]).all()
     model.mode = "ensemble"
-    mean = model.answers(images)[1]
+    mean = Answer(*(own[:, :count] for own in model.answers(images)[1]))
     chances = [one.logits[small].softmax(dim=1) for one in (mean, answer, plain)]
     assert torch.allclose(chances[0], (chances[1] + chances[2]) / 2, atol=1e-6)
     assert (mean.logits[other].softmax(dim=1) != plain.logits[other].softmax(dim=1)).any()
@@ -94,8 +102,22 @@ def test_conditional_mode_changes_the_small_proposals_and_no_others():
 @torch.no_grad()
 def test_an_untrained_gan_answers_as_its_plain_detector():
     model, images = gan().eval(), torch.rand(2, 3, 96, 128)
-    for ours, theirs in zip(model(images), model.plain(images), strict=True):
-        assert torch.allclose(ours["scores"], theirs["scores"], atol=1e-6) and len(ours["scores"])
+    (regions, answer), cells = model.answers(images), model.plain.cells(images)
+    plain = model.plain.head.answer(model.plain.head.pooled(cells, regions))
+    assert all(torch.allclose(*pair, atol=1e-6) for pair in zip(answer, plain, strict=True))
+    model.proposals.rules = model.plain.proposals.rules
+    assert torch.equal(*model.answers(images)[0].chunk(2, dim=1))
+
+
+def test_a_shrunk_object_is_paired_with_itself():
+    model, images, pooled = gan().train(), torch.rand(1, 3, 128, 128), []
+    deep = model.deep
+    model.deep = lambda *own: pooled.append((own[0].maps[0].shape[2], own[1][own[2]])) or deep(*own)
+    model.begin_step(2)
+    model(images, [target([[60, 8, 108, 56]])])
+    (whole, _), (halved, regions), (source, wanted) = pooled[:3]
+    assert source == whole == 2 * halved
+    assert [60, 8, 108, 56] in wanted.tolist() and [30, 4, 54, 28] in regions.tolist()
 
 
 @torch.no_grad()

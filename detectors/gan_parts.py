@@ -23,7 +23,7 @@ class GanRules:
     """The adversarial branch's regions in a step, half of them real."""
     adversarial_weight: float = 1
     joint: bool = False
-    """Whether every step updates all three networks, and the generator reads deep features too.
+    """Whether every step updates both branches too, and the generator reads deep features too.
 
     Otherwise the generator and the adversarial branch take turns, and the perception branch stays
     as big objects left it.

@@ -1,4 +1,4 @@
-"""The Perceptual GAN: a finished Faster R-CNN, and a second opinion on its small proposals.
+"""The Perceptual GAN: a finished Faster R-CNN, and a second look for small objects.
 
 See docs/perceptual-gan.md. The plain detector never changes, not even its norm statistics.
 """

@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 _MAPS: ContextVar[WeakSet[Generator[Any]]] = ContextVar("maps")
 _MOST_WORKERS = 16
 _LONGEST_BATCH = 8
-"""In multiples of the least that is worth a process. It bounds the results that wait in memory."""
+"""In multiples of the least that is worth a process, so that few results wait in memory."""
 _MOST_TURNS = 16
-"""A fork takes longer the more labels there are, so their number must not grow with them too."""
+"""Past this, batches grow instead. A fork takes longer the more labels there are."""
 _REPORT_SECONDS = 0.5
 """A process hands over what it has so often, so that slow work shows its progress."""
 KILLED = "A worker was killed, probably for lack of memory. Fewer --workers need less."

@@ -167,3 +167,9 @@ def test_likeness_in_blocks_finds_every_pair(monkeypatch, tmp_path, seed):
     found = thumbnails.lookalikes(samples[:30], samples[30:])
     assert [*found] == [samples[n] for n in np.flatnonzero(near[:30, 30:].any(axis=1))]
     assert all(near[int(one.id), int(other.id)] for one, other in found.items())
+
+
+@on_linux
+def test_more_items_take_no_more_processes():
+    counts = [len({*forked_map(lambda _: os.getpid(), range(n), 2, 1)}) for n in (640, 6400)]
+    assert 1 < counts[0] == counts[1] <= 32

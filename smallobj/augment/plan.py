@@ -17,6 +17,7 @@ from smallobj.structures import Dataset, Objects, Sample
 GAP = 1
 """Free pixels between a paste and any other box."""
 _QUICK_TRIES = 64
+_MOST_CORNERS = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,6 +152,8 @@ class FreeSpace:
                 return self._claim((x, y, x + width, y + height))
         barred = cv2.dilate(self._taken, np.ones((height, width), np.uint8), anchor=(0, 0))
         barred[rows:] = barred[:, columns:] = 1
+        if sum(map(len, self._corners.values())) > _MOST_CORNERS:
+            self._corners.clear()
         corners = self._corners[width, height] = np.flatnonzero(barred == 0)
         if not len(corners):
             return None

@@ -109,6 +109,18 @@ def test_an_untrained_gan_answers_as_its_plain_detector():
     assert torch.equal(*model.answers(images)[0].chunk(2, dim=1))
 
 
+def test_its_proposal_network_learns_what_is_nearly_small_in_each_scale():
+    model, taught = gan().train(), []
+    losses = model.proposals.losses
+    model.proposals.losses = lambda *own: taught.append(own[1].boxes) or losses(*own)
+    model.begin_step(2)
+    model(torch.rand(1, 3, 128, 128), [target([[0, 0, 40, 40], [8, 60, 88, 120], [0, 0, 99, 9]])])
+    assert [boxes[boxes.any(dim=1)].tolist() for boxes in taught] == [
+        [[0, 0, 40, 40]],
+        [[0, 0, 20, 20], [4, 30, 44, 60]],
+    ]
+
+
 def test_a_shrunk_object_is_paired_with_itself():
     model, images, pooled = gan().train(), torch.rand(1, 3, 128, 128), []
     deep = model.deep

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 from unicodedata import normalize
 
 from smallobj.data.images import SUFFIXES
@@ -31,6 +31,33 @@ _COCO_NAME = re.compile("annot|instances|coco|train|val|test", re.IGNORECASE)
 Key = tuple[str, ...]
 """A file's folders and stem, less the folders that only say what kind of file it is."""
 Keyed = dict[Key, list[Path]]
+
+
+class ListedPath(Path):
+    """A path that stays one text, to save memory. A `Path` keeps its parts once it is opened."""
+
+    __slots__ = ("_text",)
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._text = text
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Path, (self._text,)
+
+    def with_segments(self, *segments: "str | os.PathLike[str]") -> Any:
+        return Path(*segments)
+
+    @property
+    def name(self) -> str:
+        return self._text.rpartition(os.sep)[2]
+
+    @property
+    def parent(self) -> Any:
+        return Path(self._text).parent
 
 
 def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
@@ -123,10 +150,11 @@ class Inventory:
     def _add(self, folder: Path, prefix: Key, names: Sequence[str], masks: bool) -> None:
         keyed = dict.fromkeys(SUFFIXES, self.masks if masks else self.images)
         keyed |= {".xml": self.xml, ".txt": self.texts}
+        start = str(folder / "_")[:-1]
         for name in names:
             stem, dot, suffix = name.rpartition(".")
             if (suffix := dot + suffix.lower()) in keyed:
-                keyed[suffix][(*prefix, normalize("NFC", stem))].append(folder / name)
+                keyed[suffix][(*prefix, normalize("NFC", stem))].append(ListedPath(start + name))
             elif suffix in (".yaml", ".yml"):
                 self.yaml.append(folder / name)
             elif suffix == ".names" or name in _NAME_FILES:

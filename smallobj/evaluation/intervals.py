@@ -14,7 +14,7 @@ from smallobj.seeds import stream
 
 SAMPLES = 1000
 HELPS, HURTS, UNSURE = "helps", "hurts", "cannot tell yet"
-_BLOCK = 1 << 23
+_BLOCK = 1 << 22
 """The most weights that are held at once."""
 
 

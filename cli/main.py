@@ -87,4 +87,7 @@ def main() -> None:
     # Pillow warns of damaged EXIF that it can do without, and names no file.
     warnings.filterwarnings("ignore", module="PIL")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    # Python would otherwise look through every object for garbage, several times, as it ends.
+    gc.freeze()
+    sys.exit(status)

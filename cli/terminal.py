@@ -1,5 +1,7 @@
 """Progress on standard error, and tables on standard output."""
 
+__lazy_modules__ = ["rich.cells"]
+
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,6 +16,8 @@ _QUIET_SECONDS = 0.5
 """Work that ends sooner shows no bar."""
 _FIRST_LINE_SECONDS = 3
 _LINE_SECONDS = 20
+_TELLING_STEPS = 20
+"""Fewer say little of the time left, since the first waits for all that prepares the work."""
 
 
 @contextmanager
@@ -54,7 +58,8 @@ def _lines(title: str, total: int) -> Callable[[], None]:
         done += 1
         if (now := time.monotonic()) > due and done < total:
             due, left = now + _LINE_SECONDS, duration((now - start) / done * (total - done))
-            click.echo(f"{title}: {done:,} of {total:,}, about {left} left", err=True)
+            estimate = f", about {left} left" * (done >= min(_TELLING_STEPS, total // 20))
+            click.echo(f"{title}: {done:,} of {total:,}{estimate}", err=True)
 
     return advance
 

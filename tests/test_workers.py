@@ -1,18 +1,30 @@
+import gc
 import multiprocessing
 import os
 import signal
 import subprocess
 import sys
 import time
+import tracemalloc
 from contextlib import contextmanager
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pytest
 from drawn import Shape, draw
 
 from builders import tree
-from smallobj import Options, SmallObjError, check, convert, oversample, split_sizes, tile
+from smallobj import (
+    Options,
+    SmallObjError,
+    check,
+    convert,
+    oversample,
+    read_dataset,
+    split_sizes,
+    tile,
+)
 from smallobj.data import likeness
 from smallobj.parallel import forked_map
 from smallobj.progress import SILENT, Progress
@@ -173,3 +185,18 @@ def test_likeness_in_blocks_finds_every_pair(monkeypatch, tmp_path, seed):
 def test_more_items_take_no_more_processes():
     counts = [len({*forked_map(lambda _: os.getpid(), range(n), 2, 1)}) for n in (640, 6400)]
     assert 1 < counts[0] == counts[1] <= 32
+
+
+def test_opening_a_datasets_files_keeps_no_memory(tmp_path):
+    draw(tmp_path, Shape(200), ["voc"])
+    samples = read_dataset(tmp_path / "voc").samples.values()
+    tracemalloc.start()
+    try:
+        for file in (file for own in samples for file in (own.photo, own.label_file)):
+            assert file.stat().st_size == len(file.read_bytes())
+            assert file.parent / (file.stem + file.suffix) == Path(file)
+        gc.collect()
+        kept = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert kept < 100 * len(samples)

@@ -24,7 +24,7 @@ from smallobj.parallel import forked_map, ordered_map
 from smallobj.structures import Sample
 
 _HELD_PIECES = 20_000
-_HELD_PIXELS = (150_000_000, 25_000_000)
+_HELD_PIXELS = (150_000_000, 12_000_000)
 """Pieces are cut out for many images at a time, so that few photos are decoded twice.
 
 With more photos than pieces that saves little, and their labels need the memory.

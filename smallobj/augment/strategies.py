@@ -1,5 +1,12 @@
 """From a strategy's name to its plan. See docs/methods.md."""
 
+__lazy_modules__ = [
+    "smallobj.augment.collage",
+    "smallobj.augment.mosaic",
+    "smallobj.augment.pastes",
+    "smallobj.augment.scatter",
+]
+
 from collections.abc import Mapping, Sequence
 
 import numpy as np

@@ -45,6 +45,8 @@ class ListedPath(Path):
     def __str__(self) -> str:
         return self._text
 
+    __fspath__ = __str__
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Path, (self._text,)
 

@@ -1,5 +1,7 @@
 """`oversample --fgsm`: which class is perturbed, in which photos, and against which run."""
 
+__lazy_modules__ = ["smallobj.report.tables", "smallobj.workflows.run_making"]
+
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace

@@ -1,5 +1,7 @@
 """`oversample`: a copy of the dataset with many more small objects."""
 
+__lazy_modules__ = ["smallobj.report.contact_sheet"]
+
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path

@@ -1,5 +1,12 @@
 """`train-dcgan`, and the choice of the generators that a copy may use."""
 
+__lazy_modules__ = [
+    "smallobj.dcgan.material",
+    "smallobj.workflows.advice",
+    "smallobj.workflows.auxiliary",
+    "smallobj.workflows.generator_runs",
+]
+
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace

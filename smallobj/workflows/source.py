@@ -1,5 +1,7 @@
 """Open the dataset that a command works on, and say what was taken."""
 
+__lazy_modules__ = ["smallobj.augment.manifest"]
+
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property

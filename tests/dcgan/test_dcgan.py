@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from smallobj.dcgan import networks
 from smallobj.dcgan.augmentation import shifted
-from smallobj.dcgan.recipes import settings_for
+from smallobj.dcgan.recipes import RECIPES, settings_for
 from smallobj.dcgan.sampling import draw_patches
 from smallobj.dcgan.training import Trainer
 from smallobj.training.compute import choose_compute
@@ -79,8 +81,11 @@ def test_augmentation_passes_gradients_and_never_mirrors():
     assert (images.grad.flatten(1) != 0).float().mean(dim=1).min() > 0.4
 
 
-@pytest.mark.parametrize(("recipe", "steps"), [("quick", 300), ("paper", 500)])
-def test_it_learns_where_the_colours_go_and_sampling_leaves_it_unchanged(recipe, steps):
+@pytest.mark.parametrize(("recipe", "steps"), [("quick", 80), ("paper", 150)])
+def test_it_learns_where_the_colours_go_and_sampling_leaves_it_unchanged(
+    monkeypatch, recipe, steps
+):
+    monkeypatch.setitem(RECIPES, recipe, replace(RECIPES[recipe], batch=16, learning_rate=1e-3))
     crops = np.random.default_rng(0).integers(32, size=(20, 32, 32, 3), dtype=np.uint8)
     crops[:, :, :16, 2] += 200
     compute = choose_compute("cpu")

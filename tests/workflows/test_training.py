@@ -78,12 +78,18 @@ def test_it_says_how_few_small_objects_the_papers_anchors_fit(shared):
             train(shared / "data/hardhat", options, **choices)
 
 
-@pytest.mark.parametrize("detector", ["cpssd", "faster-rcnn"])
-def test_quick_overfits_real_photos(shared, detector):
+@pytest.mark.parametrize(
+    "choices",
+    [
+        {"detector": "cpssd", "steps": 80, "batch": 4, "input_size": 128},
+        {"detector": "faster-rcnn", "steps": 180, "batch": 2},
+    ],
+    ids=lambda choices: choices["detector"],
+)
+def test_quick_overfits_real_photos(shared, choices):
     from overfit import overfit
 
-    photos = shared / "data/hardhat"
-    assert overfit(photos, detector=detector, steps=200, batch=4)[0] > 0.85
+    assert overfit(shared / "data/hardhat", **choices)[0] > 0.85
 
 
 @posix

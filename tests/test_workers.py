@@ -187,9 +187,10 @@ def test_more_items_take_no_more_processes():
     assert 1 < counts[0] == counts[1] <= 32
 
 
-def test_opening_a_datasets_files_keeps_no_memory(tmp_path):
+@on_linux
+def test_opening_a_datasets_files_keeps_no_memory(tmp_path, eager):
     draw(tmp_path, Shape(200), ["voc"])
-    samples = read_dataset(tmp_path / "voc").samples.values()
+    samples = read_dataset(tmp_path / "voc", workers=2).samples.values()
     tracemalloc.start()
     try:
         for file in (file for own in samples for file in (own.photo, own.label_file)):

@@ -25,6 +25,8 @@ class Finder:
 
     def __init__(self, ids: Mapping[Key, str]) -> None:
         self._ids = ids
+        self._flagged: dict[tuple[Key, str], tuple[str, int] | None] = {}
+        """VOC's eighty lists per class repeat the same lines."""
 
     @cached_property
     def _stems(self) -> Mapping[str, list[Key]]:
@@ -32,7 +34,9 @@ class Finder:
 
     def _by_ending(self, base: Key, named: Key) -> str | None:
         """The one image of this name, or of several the one whose folders end as the line's do."""
-        keys = [k for k in self._stems.get(named[-1].casefold(), ()) if k[: len(base)] == base]
+        if not (keys := self._stems.get(named[-1].casefold())):
+            return None
+        keys = [key for key in keys if key[: len(base)] == base]
         for depth in range(2, len(named) + 1):
             if len(keys) > 1:
                 keys = [key for key in keys if key[-depth:][:1] == named[-depth:][:1]]
@@ -42,15 +46,22 @@ class Finder:
         """The id, and where in the line its name ends."""
         if found := self._ids.get((*base, line)):
             return found, len(line)
-        flagged = _FLAGGED.fullmatch(line)
-        for text in (line, flagged[1]) if flagged else (line,):
-            *folders, name = text.replace("\\", "/").split("/")
-            stem, _, suffix = name.rpartition(".")
-            has_suffix = f".{suffix.lower()}" in SUFFIXES or suffix.lower() == "xml"
-            for last in (name, stem) if has_suffix else (name,):
-                named = (*path_key([folder for folder in folders if folder != "."]), last)
-                if found := self._ids.get((*base, *named)) or self._by_ending(base, named):
-                    return found, len(text) - len(name) + len(last)
+        if (base, line) not in self._flagged:
+            if not (flagged := _FLAGGED.fullmatch(line)):
+                return self._named(base, line)
+            self._flagged[base, line] = self._named(base, line) or self._named(base, flagged[1])
+        return self._flagged[base, line]
+
+    def _named(self, base: Key, text: str) -> tuple[str, int] | None:
+        *folders, name = text.replace("\\", "/").split("/")
+        stem, _, suffix = name.rpartition(".")
+        has_suffix = f".{suffix.lower()}" in SUFFIXES or suffix.lower() == "xml"
+        place = path_key([folder for folder in folders if folder != "."]) if folders else ()
+        for last in (name, stem) if has_suffix else (name,):
+            if found := self._ids.get((*base, *place, last)) or self._by_ending(
+                base, (*place, last)
+            ):
+                return found, len(text) - len(name) + len(last)
         return None
 
     def members(self, base: Key, path: Path) -> tuple[dict[str, tuple[str, str]], list[str]]:

@@ -5,16 +5,30 @@ python benchmarks/data_speed.py path/to/labels/VOCdevkit path/to/photos/VOCdevki
 """
 
 import json
+import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import globox
+from drawn import Shape, draw
 from timing import command, side_by_side
 
 from smallobj import read_dataset
 from smallobj.augment.manifest import read_manifest
 from smallobj.data.images import read_file, write_image
+
+STARTED = ("split-sizes", "oversample")
+
+
+def start(scratch: Path, *arguments: object) -> None:
+    """Run a command until it has read the dataset, and says so."""
+    line = [sys.executable, "-m", "smallobj", *map(str, arguments)]
+    with subprocess.Popen(line, cwd=tempfile.mkdtemp(dir=scratch), stderr=subprocess.PIPE) as own:
+        said = own.stderr.readline()
+        own.kill()
+    assert said.startswith(b"Dataset:"), said
 
 
 def oversampling(strategy: str, photos: Path, scratch: Path) -> dict:
@@ -38,13 +52,16 @@ def oversampling(strategy: str, photos: Path, scratch: Path) -> dict:
 
 
 def main(labels: Path, photos: Path, scratch: Path) -> None:
-    annotations = next(labels.rglob("Annotations"))
+    annotations, tiny = next(labels.rglob("Annotations")), scratch / "voc"
+    draw(scratch, Shape(20), ["voc"])
     side_by_side(
         {
             "read_dataset": lambda: read_dataset(labels),
             "globox": lambda: globox.AnnotationSet.from_pascal_voc(annotations),
             "smallobj --help": lambda: command(scratch, "--help"),
-            "smallobj oversample --help": lambda: command(scratch, "oversample", "--help"),
+            **{
+                f"start of smallobj {name}": partial(start, scratch, name, tiny) for name in STARTED
+            },
             "smallobj split-sizes": lambda: command(scratch, "split-sizes", labels),
             **oversampling("3", photos, scratch),
             **oversampling("auto", photos, scratch),

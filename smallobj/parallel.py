@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import wraps
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
@@ -175,37 +175,45 @@ def _next_results[T, R](jobs: Sequence[_Job[T, R]]) -> list[R]:
 
 
 @_ended_with_block
-def forked_map[T, R](
-    function: Callable[[T], R],
-    items: Sequence[T],
-    workers: int | None,
-    least: int,
-    threads: bool = False,
-) -> Generator[R]:
-    """Map in order, in processes that each take at least `least` items.
-
-    The function may write files, but all else that it changes is lost. Its results are copies.
-    With few items, or where processes cannot fork, it runs here: in `threads` if asked.
-    """
-    workers = _count(workers)
-    if workers <= 1 or len(items) < least * (workers if threads else 2) or not can_fork():
-        yield from ordered_map(function, items, workers if threads else 1)
-        return
-    turns = min(-(-len(items) // (workers * least * _LONGEST_BATCH)), _MOST_TURNS)
-    size = max(-(-len(items) // (workers * turns)), least)
+def _in_processes[T, R](
+    function: Callable[[T], R], items: Sequence[T], workers: int, size: int
+) -> Generator[list[R]]:
+    """The results in parts. The first is empty, and comes as soon as the processes run."""
     waiting = (_Job(function, items[n : n + size]) for n in range(0, len(items), size))
     running = deque[_Job[T, R]]()
     # A collection would write to every page that the processes share, and so copy it.
     gc.freeze()
     try:
         running.extend(islice(waiting, workers))
+        yield []
         while running:
             results = _next_results(running)
             if not (running[0].left or running[0].answers):
                 running.popleft().end()
                 running.extend(islice(waiting, 1))
-            yield from results
+            yield results
     finally:
         for job in running:
             job.end()
         gc.unfreeze()
+
+
+def forked_map[T, R](
+    function: Callable[[T], R],
+    items: Sequence[T],
+    workers: int | None,
+    least: int,
+    threads: bool = False,
+) -> Iterator[R]:
+    """Map in order, in processes that start at once and each take at least `least` items.
+
+    The function may write files, but all else that it changes is lost. Its results are copies.
+    With few items, or where processes cannot fork, it runs here as the results are read: in
+    `threads` if asked.
+    """
+    workers = _count(workers)
+    if workers <= 1 or len(items) < least * (workers if threads else 2) or not can_fork():
+        return ordered_map(function, items, workers if threads else 1)
+    turns = min(-(-len(items) // (workers * least * _LONGEST_BATCH)), _MOST_TURNS)
+    parts = _in_processes(function, items, workers, max(-(-len(items) // (workers * turns)), least))
+    return chain(next(parts), chain.from_iterable(parts))

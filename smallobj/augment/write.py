@@ -56,6 +56,15 @@ def write_copy(
         name, changed = file.relative_to(folder).as_posix(), host.objects[np.array([*image.steps])]
         return image, described(image, name, changed, dataset.classes, sizes)
 
+    # These start first, since planning the new images keeps only one core busy.
+    originals = _originals(dataset, splits)
+    copied = forked_map(
+        lambda sample: mirror.copy(mirror.files_of(sample)),
+        originals,
+        workers,
+        FILES_WORTH_A_PROCESS,
+        True,
+    )
     drawn = render_all(plan.canvases, write, len(splits.train.samples), workers)
     written: Iterable[tuple[Canvas | Perturbed, bytes]] = chain(
         progress.track(drawn, "Writing new images", plan.expected) if plan.expected else (),
@@ -65,14 +74,6 @@ def write_copy(
         for new, lines in written:
             variants.append((new.namesake, new.tag))
             manifest.write(lines)
-    originals = _originals(dataset, splits)
-    copied = forked_map(
-        lambda sample: mirror.copy(mirror.files_of(sample)),
-        originals,
-        workers,
-        FILES_WORTH_A_PROCESS,
-        True,
-    )
     progress.drain(copied, "Copying originals", len(originals))
     members = {name: [(s, "") for s in own] for name, own in _kept(dataset, splits).items()}
     members[splits.train.name] += variants

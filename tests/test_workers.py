@@ -26,7 +26,7 @@ from smallobj import (
     tile,
 )
 from smallobj.data import likeness
-from smallobj.parallel import forked_map
+from smallobj.parallel import ending_workers, forked_map
 from smallobj.progress import SILENT, Progress
 from smallobj.structures import Objects, Sample
 
@@ -131,9 +131,18 @@ def test_a_workers_error_arrives_and_no_worker_is_left():
 def test_slow_work_arrives_before_its_batch_ends(monkeypatch):
     monkeypatch.setattr("smallobj.parallel._REPORT_SECONDS", 0)
     assert [*forked_map(abs, range(999), 3, 9)] == [*range(999)]
-    results = forked_map(lambda n: time.sleep(600) if n % 4 else n, range(8), 2, 1)
-    assert next(results) == 0
-    results.close()
+    with ending_workers():
+        results = forked_map(lambda n: time.sleep(600) if n % 4 else n, range(8), 2, 1)
+        assert next(results) == 0
+    assert not multiprocessing.active_children()
+
+
+@on_linux
+def test_processes_start_before_a_result_is_asked_for():
+    with ending_workers():
+        _unread = forked_map(time.sleep, [600, 600], 2, 1)
+        assert len(multiprocessing.active_children()) == 2
+    assert not multiprocessing.active_children()
 
 
 @on_linux

@@ -204,16 +204,18 @@ def forked_map[T, R](
     workers: int | None,
     least: int,
     threads: bool = False,
+    most_turns: int = _MOST_TURNS,
 ) -> Iterator[R]:
     """Map in order, in processes that start at once and each take at least `least` items.
 
     The function may write files, but all else that it changes is lost. Its results are copies.
     With few items, or where processes cannot fork, it runs here as the results are read: in
-    `threads` if asked.
+    `threads` if asked. Each worker is forked up to `most_turns` times, so a caller that already
+    divides its work into rounds gives 1.
     """
     workers = _count(workers)
     if workers <= 1 or len(items) < least * (workers if threads else 2) or not can_fork():
         return ordered_map(function, items, workers if threads else 1)
-    turns = min(-(-len(items) // (workers * least * _LONGEST_BATCH)), _MOST_TURNS)
+    turns = min(-(-len(items) // (workers * least * _LONGEST_BATCH)), most_turns)
     parts = _in_processes(function, items, workers, max(-(-len(items) // (workers * turns)), least))
     return chain(next(parts), chain.from_iterable(parts))

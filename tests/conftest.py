@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from pathlib import Path
@@ -11,6 +12,11 @@ from smallobj.cli.main import run
 # Two test processes with a thread each are quicker than one with two. torch is not loaded yet.
 os.environ["OMP_NUM_THREADS"] = "1"
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def pytest_collection_finish():
+    """As in the program. Each full collection would look through all of torch's objects."""
+    gc.set_threshold(100_000)
 
 
 @pytest.fixture(autouse=True)

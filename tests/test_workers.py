@@ -192,8 +192,8 @@ def test_likeness_in_blocks_finds_every_pair(monkeypatch, tmp_path, seed):
 
 @on_linux
 def test_more_items_take_no_more_processes():
-    counts = [len({*forked_map(lambda _: os.getpid(), range(n), 2, 1)}) for n in (640, 6400)]
-    assert 1 < counts[0] == counts[1] <= 32
+    for count in (640, 6400):
+        assert len({*forked_map(lambda _: os.getpid(), range(count), 2, 1, most_turns=3)}) == 6
 
 
 @on_linux

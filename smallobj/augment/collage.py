@@ -119,7 +119,8 @@ def plan_collages(
 
     def collages(big: bool, count: int) -> Iterator[Collage]:
         for numbers in batched(range(count), _AT_ONCE):
-            made = [*forked_map(partial(collage, big), numbers, workers, _WORTH_A_PROCESS)]
+            job = partial(collage, big)
+            made = [*forked_map(job, numbers, workers, _WORTH_A_PROCESS, most_turns=1)]
             yield from ((by_id[host], _from(scenes, by_id.__getitem__)) for host, scenes in made)
 
     def small_in(host: Sample, scenes: Sequence[Placement]) -> int:

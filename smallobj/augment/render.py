@@ -135,6 +135,7 @@ def render_all[T](
             workers,
             PHOTOS_WORTH_A_PROCESS,
             threads=True,
+            most_turns=1,
         )
         return zip(group, done, strict=True)
 

@@ -1,3 +1,4 @@
+import multiprocessing
 import pickle
 import shlex
 import shutil
@@ -188,6 +189,9 @@ def test_it_works_in_a_torchvision_pipeline(voc, first):
 
 @pytest.mark.parametrize("workers", [0, 2])
 def test_it_repeats_for_a_seed_and_differs_by_epoch_and_worker(voc, workers):
+    # Otherwise each of the twelve workers would import torch anew.
+    multiprocessing.set_forkserver_preload(["torchvision", "smallobj.online"])
+
     def epochs(seed):
         transform = pickle.loads(
             pickle.dumps(PasteSmallObjects(voc, LABELS, options=Options(seed=seed), stock=50))

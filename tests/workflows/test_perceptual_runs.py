@@ -8,6 +8,7 @@ from PIL import Image
 
 from builders import make_voc, random_voc, tree
 from smallobj import Options, Progress, SmallObjError, compare, evaluate, predict, train
+from smallobj.detectors.recipes import Recipe
 from smallobj.training import checkpoint
 
 BRIEF = {"recipe": "scratch", "steps": 2, "batch": 2}
@@ -77,7 +78,7 @@ def test_a_run_that_has_seen_the_evaluation_split_is_no_start(voc):
         evaluate(voc, Options(train_split="train", eval_split="val"), from_run=plain)
 
 
-@pytest.mark.parametrize("step", [1, 24], ids=["pretraining", "contest"])
+@pytest.mark.parametrize("step", [1, 4], ids=["pretraining", "contest"])
 def test_it_goes_on_in_any_phase(voc, monkeypatch, step):
     class Hears(Progress):
         def say(self, message):
@@ -86,17 +87,18 @@ def test_it_goes_on_in_any_phase(voc, monkeypatch, step):
     class Stops(Progress):
         def track(self, items, title, total):
             for number, item in enumerate(items):
-                if total == 40 and number == step:
+                if total == 8 and number == step:
                     raise KeyboardInterrupt
                 yield item
 
+    monkeypatch.setattr(Recipe, "pretraining_steps", 2)
     heard = []
-    wanted = tree(train(voc, Options(device="cpu", workspace="whole"), **GAN, gan_steps=40).run)
+    wanted = tree(train(voc, Options(device="cpu", workspace="whole"), **GAN, gan_steps=8).run)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(checkpoint, "SECONDS", 0)
-        train(voc, Options(device="cpu", progress=Stops()), **GAN, gan_steps=40)
+        train(voc, Options(device="cpu", progress=Stops()), **GAN, gan_steps=8)
     assert [*Path("smallobj-work/unfinished").iterdir()]
-    resumed = tree(train(voc, Options(device="cpu", progress=Hears()), **GAN, gan_steps=40).run)
+    resumed = tree(train(voc, Options(device="cpu", progress=Hears()), **GAN, gan_steps=8).run)
     assert any(message.startswith("Going on from step") for message in heard)
     assert all(resumed[name] == wanted[name] for name in ("weights.safetensors", "losses.csv"))
 

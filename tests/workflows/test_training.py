@@ -198,16 +198,16 @@ def test_two_processes_train_a_perceptual_gan_on_their_own_plain_detector(voc):
 
 @posix
 def test_two_processes_go_on_after_an_interruption(voc):
-    arguments = "--detector", "faster-rcnn", "--steps", "40", "--batch", "4", "--workers", "2"
+    arguments = "--detector", "faster-rcnn", "--steps", "20", "--batch", "4", "--workers", "2"
     with torchrun(*arguments) as process:
-        next(line for line in process.stderr if line.startswith("Step 4 "))
+        next(line for line in process.stderr if line.startswith("Step 2 "))
         process.terminate()
         assert "Interrupted." in process.communicate()[1]
     with torchrun(*arguments) as process:
         out, err = process.communicate()
     assert "Going on from step" in err and "2 processes" in err
     rows = (Path(json.loads(out)["run"]) / "losses.csv").read_text().splitlines()
-    assert len(rows) == 41 and float(rows[-1].split(",")[1]) < float(rows[1].split(",")[1])
+    assert len(rows) == 21 and float(rows[-1].split(",")[1]) < float(rows[1].split(",")[1])
 
 
 def test_torchrun_is_refused_where_it_cannot_work(voc, smallobj_cli, monkeypatch):

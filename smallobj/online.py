@@ -14,9 +14,10 @@ from PIL import Image
 from smallobj.augment.outside import read_outside
 from smallobj.augment.placing import placed
 from smallobj.augment.plan import FreeSpace, Piece, Placement
-from smallobj.augment.render import Sprite, cut_sprites, paint
+from smallobj.augment.render import paint
 from smallobj.augment.scatter import Menu
 from smallobj.augment.settings import NO_RULES, PASTE, PER_IMAGE, PasteRules, Pasting
+from smallobj.augment.sprites import Sprite, cut_sprites
 from smallobj.boxes import Floats, Ints, area, region
 from smallobj.data.images import Pixels, convert
 from smallobj.data.split_names import role_of

@@ -14,8 +14,10 @@ os.environ["OMP_NUM_THREADS"] = "1"
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
-def pytest_collection_finish():
-    """As in the program. Each full collection would look through all of torch's objects."""
+def pytest_collection_modifyitems(items):
+    """Forks are slow once the papers' networks have taken their memory, so those come last."""
+    items.sort(key=lambda item: item.path.parent.name == "detectors")
+    # As in the program. Each full collection would look through all of torch's objects.
     gc.set_threshold(100_000)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from drawn import Shape, draw
 
-from builders import tree
+from builders import random_any, tree
 from smallobj import (
     Options,
     SmallObjError,
@@ -25,6 +25,8 @@ from smallobj import (
     split_sizes,
     tile,
 )
+from smallobj.augment import sprites
+from smallobj.boxes import extent
 from smallobj.data import likeness
 from smallobj.parallel import ending_workers, forked_map
 from smallobj.progress import SILENT, Progress
@@ -210,3 +212,21 @@ def test_opening_a_datasets_files_keeps_no_memory(tmp_path, eager):
     finally:
         tracemalloc.stop()
     assert kept < 100 * len(samples)
+
+
+@pytest.mark.parametrize("polygons", [False, True])
+@pytest.mark.parametrize("strategy", [1, 3, "paste"])
+def test_rounds_change_no_byte_and_cut_an_object_once(tmp_path, monkeypatch, polygons, strategy):
+    source, cut, real = random_any("coco", tmp_path / "d", polygons=polygons), [], sprites._sprite
+    monkeypatch.setattr(sprites, "_sprite", lambda *own: cut.append(own[1:]) or real(*own))
+
+    def made(name):
+        cut.clear()
+        oversample(source, Options(out=tmp_path / name), strategy=strategy, amount=4, flip=True)
+        return tree(tmp_path / name)
+
+    at_once = made("at once")
+    monkeypatch.setattr("smallobj.augment.render._HELD_PIECES", 7)
+    assert made("in rounds") == at_once
+    whole = [piece for piece, size in cut if size == extent(piece.window)]
+    assert 0 < len(whole) == len(set(whole))

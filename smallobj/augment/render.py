@@ -1,15 +1,15 @@
 """Turn a plan into pixels. No random choice is made here."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import NamedTuple
+from tempfile import TemporaryFile
 
 import numpy as np
 
 from smallobj.augment.blending import suited
-from smallobj.augment.plan import Canvas, Piece, Placement
+from smallobj.augment.plan import Canvas, Placement
+from smallobj.augment.sprites import Cut, Cutter, Sprite
 from smallobj.boxes import extent, region
 from smallobj.data.crops import PatchBank
 from smallobj.data.images import (
@@ -18,10 +18,8 @@ from smallobj.data.images import (
     Pixels,
     convert,
     read_pixels,
-    resize,
 )
-from smallobj.parallel import forked_map, ordered_map
-from smallobj.structures import Sample
+from smallobj.parallel import forked_map
 
 _HELD_PIECES = 20_000
 _HELD_PIXELS = (150_000_000, 12_000_000)
@@ -30,52 +28,9 @@ _HELD_PIXELS = (150_000_000, 12_000_000)
 With more photos than pieces that saves little, and their labels need the memory.
 """
 
-Cut = tuple[Piece, tuple[int, int]]
-"""A piece at a width and height."""
-
-
-class Sprite(NamedTuple):
-    """A piece's pixels at their final size, and their opacity if it has a mask."""
-
-    pixels: Pixels
-    alpha: Pixels | None
-
 
 def _cut_of(placement: Placement) -> Cut:
     return placement.piece, extent(placement.target)
-
-
-def _sprite(source: Pixels, piece: Piece, size: tuple[int, int]) -> Sprite:
-    pixels = source[region(piece.window)]
-    if piece.mask is None:
-        return Sprite(resize(pixels, *size).copy(), None)
-    # Weighting by the mask keeps the donor's background out of the shrunk outline.
-    weights = piece.mask[..., None].astype(np.float32)
-    alpha = resize(weights, *size)
-    colour = resize(pixels * weights, *size) / np.maximum(alpha, 1e-6)
-    # Shrinking fades thin parts such as wing tips, which would leave the box larger than what
-    # can be seen. So every row and column that the object reaches keeps one opaque pixel.
-    strongest = np.minimum(alpha.max(axis=0, keepdims=True), alpha.max(axis=1, keepdims=True))
-    return Sprite(colour.round().astype(pixels.dtype), alpha / np.maximum(strongest, 1e-6))
-
-
-def cut_sprites(cuts: Iterable[Cut], workers: int | None) -> dict[Cut, Sprite]:
-    """Cut out the pieces, decoding each source once."""
-    wanted: dict[Sample | PatchBank, set[Cut]] = defaultdict(set)
-    for piece, size in cuts:
-        wanted[piece.source].add((piece, size))
-
-    def cut(source: Sample | PatchBank) -> dict[Cut, Sprite]:
-        if isinstance(source, PatchBank):
-            return {c: _sprite(source.patches[c[0].index], *c) for c in wanted[source]}
-        photo = read_pixels(source)
-        if source.is_bare and photo.shape[2] == 4:
-            # A cut-out's alpha has become its mask.
-            photo = photo[..., :3]
-        return {c: _sprite(photo, *c) for c in wanted[source]}
-
-    done = ordered_map(cut, wanted, workers)
-    return {key: sprite for sprites in done for key, sprite in sprites.items()}
 
 
 def _blank(canvas: Canvas, sprites: Mapping[Cut, Sprite]) -> Pixels:
@@ -128,7 +83,7 @@ def render_all[T](
     """What `use` makes of each new image, in order. They draw on about so many `photos`."""
 
     def made(group: Sequence[Canvas]) -> Iterator[tuple[Canvas, T]]:
-        sprites = cut_sprites((_cut_of(p) for c in group for p in c.placements), workers)
+        sprites = cut(_cut_of(p) for c in group for p in c.placements)
         done = forked_map(
             lambda c: use(c, render(c, sprites)),
             group,
@@ -140,4 +95,6 @@ def render_all[T](
         return zip(group, done, strict=True)
 
     held = _HELD_PIXELS[photos > _HELD_PIECES]
-    return chain.from_iterable(map(made, _rounds(canvases, held)))
+    with TemporaryFile() as scratch:
+        cut = Cutter(scratch, workers)
+        yield from chain.from_iterable(map(made, _rounds(canvases, held)))

@@ -74,7 +74,12 @@ def test_an_interrupted_comparison_goes_on_and_ends_with_the_same_weights(voc, m
 
 def test_it_says_when_the_baseline_was_still_improving(tmp_path):
     result = compare(
-        random_voc(tmp_path / "d", count=60), seeds=1, recipe="scratch", steps=100, batch=8
+        random_voc(tmp_path / "d", count=60),
+        seeds=1,
+        recipe="scratch",
+        steps=100,
+        batch=8,
+        input_size=96,
     )
     assert result.convergence.half_steps == 50 and result.convergence.still_improving
     assert result.convergence.half_map["all"] < result.arms["none"].map["all"]

@@ -12,7 +12,7 @@ BRIEF = {"recipe": "scratch", "steps": 2}
 def test_a_detector_learns_every_size_from_a_copy(tmp_path):
     source = random_voc(tmp_path / "d", count=60)
     copy = oversample(source).copy
-    result = evaluate(recipe="scratch", steps=300, batch=8, count_difficult=True)
+    result = evaluate(recipe="scratch", steps=350, input_size=96, count_difficult=True)
     assert result.dataset == copy and result.images == 15
     assert min(result.map["small"], result.map["medium"], result.map["all"]) > 0.8
     assert result.map["big"] is None

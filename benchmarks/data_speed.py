@@ -43,7 +43,8 @@ def oversampling(strategy: str, photos: Path, scratch: Path) -> dict:
         for id_ in sources:
             read_file(samples[id_].photo)
         for pixels in new_images:
-            write_image(scratch / "image.jpg", pixels)
+            write_image(file := scratch / "image.jpg", pixels)
+            file.unlink()
 
     return {
         f"smallobj oversample --strategy {strategy}": lambda: command(scratch, *arguments),

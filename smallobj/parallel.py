@@ -144,6 +144,8 @@ class _Job[T, R]:
                     far_end.send(answer)
 
         self._process = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+        # A collection would write to every page that the processes share, and so copy it.
+        gc.freeze()
         with far_end, forking():
             self._process.start()
 
@@ -181,8 +183,6 @@ def _in_processes[T, R](
     """The results in parts. The first is empty, and comes as soon as the processes run."""
     waiting = (_Job(function, items[n : n + size]) for n in range(0, len(items), size))
     running = deque[_Job[T, R]]()
-    # A collection would write to every page that the processes share, and so copy it.
-    gc.freeze()
     try:
         running.extend(islice(waiting, workers))
         yield []

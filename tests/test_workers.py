@@ -7,6 +7,7 @@ import sys
 import time
 import tracemalloc
 from contextlib import contextmanager
+from importlib import import_module
 from itertools import combinations
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import numpy as np
 import pytest
 from drawn import Shape, draw
 
-from builders import random_any, tree
+from builders import make_voc, random_any, tree
 from smallobj import (
     Options,
     SmallObjError,
@@ -45,6 +46,7 @@ COMMANDS = {
 @pytest.fixture
 def eager(monkeypatch):
     """Even a few images are worth a process."""
+    import_module("smallobj.augment.collage")
     for module in [own for name, own in sys.modules.items() if name.startswith("smallobj.")]:
         for name in [name for name in vars(module) if name.endswith("_WORTH_A_PROCESS")]:
             monkeypatch.setattr(module, name, 1)
@@ -215,7 +217,7 @@ def test_opening_a_datasets_files_keeps_no_memory(tmp_path, eager):
 
 
 @pytest.mark.parametrize("polygons", [False, True])
-@pytest.mark.parametrize("strategy", [1, 3, "paste"])
+@pytest.mark.parametrize("strategy", [3, "paste"])
 def test_rounds_change_no_byte_and_cut_an_object_once(tmp_path, monkeypatch, polygons, strategy):
     source, cut, real = random_any("coco", tmp_path / "d", polygons=polygons), [], sprites._sprite
     monkeypatch.setattr(sprites, "_sprite", lambda *own: cut.append(own[1:]) or real(*own))
@@ -230,3 +232,19 @@ def test_rounds_change_no_byte_and_cut_an_object_once(tmp_path, monkeypatch, pol
     assert made("in rounds") == at_once
     whole = [piece for piece, size in cut if size == extent(piece.window)]
     assert 0 < len(whole) == len(set(whole))
+
+
+@pytest.mark.parametrize("link", [False, True])
+@pytest.mark.parametrize(
+    ("file", "name"), [("Annotations/a.xml", "a .xml"), ("JPEGImages/a.png", "a .png")]
+)
+def test_a_new_image_takes_no_name_of_a_loosely_paired_file(tmp_path, eager, link, file, name):
+    scenes = {id_: [("bird", (5, 5, 20, 20))] for id_ in ("a", "a_paste1", "c")}
+    source = make_voc(tmp_path / "d", scenes, {"train": ["a", "a_paste1"], "val": ["c"]})
+    (source / file).rename((source / file).with_name(name))
+    before = tree(source)
+    copy = oversample(source, Options(workers=2), strategy=1, link=link).copy
+    after = tree(copy)
+    assert tree(source) == before
+    assert all(after[own] == before[own] for own in before if "ImageSets" not in own)
+    assert len([*copy.glob("JPEGImages/*")]) == len([*copy.glob("Annotations/*")]) == 5

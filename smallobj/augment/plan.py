@@ -12,6 +12,7 @@ from smallobj import boxes
 from smallobj.augment.looks import Look
 from smallobj.boxes import Bools, Floats, Ints, Rect, Size
 from smallobj.data.crops import PatchBank
+from smallobj.data.inventory import folded
 from smallobj.structures import Dataset, Objects, Sample
 
 GAP = 1
@@ -73,22 +74,25 @@ class Canvas:
         return Objects.join(placement.objects for placement in self.placements)
 
 
+def _stems(sample: Sample) -> set[str]:
+    """Its id and its files are paired loosely, so their names may differ."""
+    files = filter(None, (sample.label_file, sample.image_file))
+    return {sample.id.rpartition("/")[2], *(file.stem for file in files)}
+
+
 class Names:
     """Endings for the names of new images, which no image of the dataset has."""
 
     def __init__(self, dataset: Dataset, word: str) -> None:
-        self._taken = {self._stem(id_) for id_ in dataset.samples}
+        self._taken = {folded(stem) for own in dataset.samples.values() for stem in _stems(own)}
+        self._taken |= {folded(file.stem) for own in dataset.lists for file in own.unlabelled}
         self._word, self._turns = word, Counter[Sample]()
-
-    @staticmethod
-    def _stem(id_: str) -> str:
-        return id_.rpartition("/")[2].casefold()
 
     def tag_for(self, host: Sample) -> str:
         """The ending for a host's next new image."""
         self._turns[host] += 1
         tag = f"_{self._word}{self._turns[host]}"
-        while self._stem(host.id + tag) in self._taken:
+        while any(folded(stem + tag) in self._taken for stem in _stems(host)):
             tag += "b"
         return tag
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
+from pathlib import Path
 from tempfile import TemporaryFile
 
 import numpy as np
@@ -78,7 +79,11 @@ def _rounds(canvases: Iterable[Canvas], most_pixels: int) -> Iterator[list[Canva
 
 
 def render_all[T](
-    canvases: Iterable[Canvas], use: Callable[[Canvas, Pixels], T], photos: int, workers: int | None
+    canvases: Iterable[Canvas],
+    use: Callable[[Canvas, Pixels], T],
+    photos: int,
+    folder: Path,
+    workers: int | None,
 ) -> Iterator[tuple[Canvas, T]]:
     """What `use` makes of each new image, in order. They draw on about so many `photos`."""
 
@@ -95,6 +100,6 @@ def render_all[T](
         return zip(group, done, strict=True)
 
     held = _HELD_PIXELS[photos > _HELD_PIECES]
-    with TemporaryFile() as scratch:
+    with TemporaryFile(dir=folder) as scratch:
         cut = Cutter(scratch, workers)
         yield from chain.from_iterable(map(made, _rounds(canvases, held)))

@@ -73,9 +73,9 @@ class _Shelved(NamedTuple):
 
 
 class Cutter:
-    """Cuts round after round. An object that comes again is read from a scratch file.
+    """Cuts round after round. A piece that comes again at its first size is read from a file.
 
-    So a large dataset's donors are decoded no more often than a small one's, and need no memory.
+    So a pool of donors need not be decoded for each round, nor be held in memory.
     """
 
     def __init__(self, scratch: IO[bytes], workers: int | None) -> None:

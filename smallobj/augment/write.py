@@ -65,7 +65,7 @@ def write_copy(
         FILES_WORTH_A_PROCESS,
         True,
     )
-    drawn = render_all(plan.canvases, write, len(splits.train.samples), workers)
+    drawn = render_all(plan.canvases, write, len(splits.train.samples), folder, workers)
     written: Iterable[tuple[Canvas | Perturbed, bytes]] = chain(
         progress.track(drawn, "Writing new images", plan.expected) if plan.expected else (),
         ordered_map(write_exactly, perturbed, workers),

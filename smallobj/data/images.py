@@ -173,7 +173,7 @@ def encoded_bytes(sample: Sample) -> int:
 
 
 def write_image(path: Path, pixels: Pixels, lossless: bool = False) -> None:
-    """Encode by the path's suffix, without EXIF.
+    """Encode by the path's suffix, without EXIF. The file must be new, and so no link to a photo.
 
     A `lossless` JPEG holds PNG data: VOC trainers look for `.jpg`, and decode by content.
     """
@@ -181,4 +181,5 @@ def write_image(path: Path, pixels: Pixels, lossless: bool = False) -> None:
     encoded, data = cv2.imencode(suffix, pixels, _JPEG_SETTINGS if suffix in JPEG else ())
     if not encoded:
         raise SmallObjError(f"{shown(path)}: the image cannot be saved in this format.")
-    path.write_bytes(data.data)
+    with path.open("xb") as file:
+        file.write(data.data)

@@ -38,9 +38,13 @@ class ListedPath(Path):
 
     __slots__ = ("_text",)
 
-    def __init__(self, text: str) -> None:
-        super().__init__(text)
-        self._text = text
+    def __init__(self, *segments: "str | os.PathLike[str]") -> None:
+        super().__init__(*segments)
+        match segments:
+            case [str(text)]:
+                self._text = text
+            case _:
+                self._text = str(Path(*segments))
 
     def __str__(self) -> str:
         return self._text

@@ -259,7 +259,8 @@ def test_faint_16_bit_photos_keep_their_tones_among_8_bit_ones(tmp_path, strateg
     source = alike(tmp_path / "d", [("drone", (60, 60, 120, 120))], 4)
     pixels = np.full((180, 240, 1), 400, np.uint16)
     pixels[60:120, 60:120] = 600
-    write_image(source / "JPEGImages/im0.png", pixels)
+    (file := source / "JPEGImages/im0.png").unlink()
+    write_image(file, pixels)
     assert min(contrasts(oversample(source, strategy=strategy).copy)) > 50
 
 
